@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+
+@pytest.fixture(params=["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"])
+def device(request):
+    return torch.device(request.param)
+
+
+@pytest.fixture(scope="session")
+def data():
+    if "GPUSHAPE_DATA" not in os.environ:
+        pytest.skip("GPUSHAPE_DATA is not set, so the public data sets are not at hand")
+    return Path(os.environ["GPUSHAPE_DATA"])
