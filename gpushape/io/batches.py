@@ -1,0 +1,119 @@
+"""Reads entries and traces their shapes, in the calling process."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+import torch
+
+from gpushape.geometry import Contours, resample, trace
+from gpushape.io.items import Entry, Item, Skipped
+from gpushape.io.options import ReadOptions
+from gpushape.io.reading import read
+
+_TRACE_BYTES = 8 << 20  # masks wait to be traced together, but not until they leave the cache
+
+
+@dataclass
+class Batch:
+    """The shapes of some whole entries. `ids`, `contours`, `metadata` and `origin` share rows."""
+
+    ids: list[str]
+    contours: Contours  # on the CPU, all valid, in float64 source coordinates
+    metadata: list[dict[str, Any]]
+    entries: list[Entry] = field(default_factory=list)
+    origin: list[int] = field(default_factory=list)  # for each row, which of `entries`
+    skipped: list[Skipped] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @classmethod
+    def cat(cls, batches: Sequence["Batch"]) -> "Batch":
+        if len(batches) == 1:
+            return batches[0]
+        whole = cls([], Contours.cat([b.contours for b in batches] or [resample([])]), [])
+        for batch in batches:
+            whole.origin += [len(whole.entries) + place for place in batch.origin]
+            whole.ids += batch.ids
+            whole.metadata += batch.metadata
+            whole.entries += batch.entries
+            whole.skipped += batch.skipped
+        return whole
+
+    # Between processes, each tensor would cost a shared-memory file; an array costs a copy.
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "contours": _columns(self.contours)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, contours=_from_columns(state["contours"]))
+
+
+def read_batch(entries: Iterable[Entry | Skipped], options: ReadOptions) -> Batch:
+    done: list[Entry] = []
+    skipped: list[Skipped] = []
+    traced: list[Batch] = []
+    waiting: list[tuple[int, Item]] = []
+    size = 0
+    for entry in entries:
+        if isinstance(entry, Skipped):
+            skipped.append(entry)
+            continue
+        done.append(entry)
+        for found in read(entry, options):
+            if isinstance(found, Skipped):
+                skipped.append(found)
+                continue
+            waiting.append((len(done) - 1, found))
+            size += found.shape.nbytes
+            if size >= _TRACE_BYTES:
+                traced.append(_trace_waiting(waiting, done))
+                waiting, size = [], 0
+    if waiting:
+        traced.append(_trace_waiting(waiting, done))
+    batch = Batch.cat(traced)
+    batch.entries, batch.skipped = done, skipped + batch.skipped
+    return batch
+
+
+def _trace_waiting(waiting: list[tuple[int, Item]], entries: list[Entry]) -> Batch:
+    contours = trace_items([item for _, item in waiting])
+    batch = Batch([], contours if contours.valid.all() else contours[contours.valid], [])
+    for (place, item), valid in zip(waiting, contours.valid.tolist(), strict=True):
+        if valid:
+            batch.ids.append(item.id)
+            batch.metadata.append(item.metadata)
+            batch.origin.append(place)
+        else:
+            reason = "the mask is empty" if item.is_mask else "its outline has zero area"
+            batch.skipped.append(Skipped(item.id, reason, entries[place]))
+    return batch
+
+
+def trace_items(items: Sequence[Item]) -> Contours:
+    """One row an item, in float64 and in the coordinates of its source."""
+    masks = [row for row, item in enumerate(items) if item.is_mask]
+    outlines = [row for row, item in enumerate(items) if not item.is_mask]
+    groups = [
+        _columns(convert([items[row].shape for row in rows]))
+        for convert, rows in ((trace, masks), (resample, outlines))
+        if rows
+    ]
+    columns = groups[0]
+    if len(groups) == 2:
+        order = np.argsort(masks + outlines)
+        columns = {name: np.concatenate([g[name] for g in groups])[order] for name in columns}
+    columns["points"] = columns["points"] + np.array([i.offset for i in items], float)[:, None]
+    for row, item in enumerate(items):
+        for name, value in item.facts.items():
+            columns[name][row] = value
+    return _from_columns(columns)
+
+
+def _columns(contours: Contours) -> dict[str, np.ndarray]:
+    return {column.name: getattr(contours, column.name).numpy() for column in fields(contours)}
+
+
+def _from_columns(columns: dict[str, np.ndarray]) -> Contours:
+    return Contours(**{name: torch.from_numpy(values) for name, values in columns.items()})

@@ -1,0 +1,172 @@
+"""Tells a picture's object from its background."""
+
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from gpushape.errors import InputError
+from gpushape.io.options import Foreground
+from gpushape.io.polarity import border, light_is_object
+
+_BLANK = "the picture is blank"
+_MIN_CONTRAST = 8  # grey levels between object and background
+_MIN_SEPARATION = 4.5  # background deviations between them; cutting pure noise gives under 4
+
+
+class Separation(NamedTuple):
+    """A mask and the choices behind it."""
+
+    mask: np.ndarray  # bool [H,W]
+    polarity: str
+    threshold: str
+
+
+def separate(image: Image.Image, foreground: Foreground = "auto") -> Separation:
+    if image.has_transparency_data:
+        image = image.convert("RGBA")
+        alpha = np.asarray(image.getchannel("A"))
+        opaque = alpha > alpha.max() // 2
+        if not border(opaque).all():
+            if not opaque.any():
+                return separate(image.convert("RGB"), foreground)
+            return Separation(opaque, "opaque on transparent", "half the highest opacity")
+
+    if image.mode == "1":
+        values = np.asarray(image).view(np.uint8)
+    elif len(image.getbands()) == 1:
+        values = np.asarray(image)
+    else:
+        return _by_colour(image, foreground)
+
+    low, high = values.min(), values.max()
+    if not np.isfinite([low, high]).all():
+        raise InputError("some pixels are NaN or infinite")
+    upper = values == high
+    if np.count_nonzero(upper) + np.count_nonzero(values == low) < values.size:
+        if image.mode == "P":
+            return _by_colour(image, foreground)
+        return _by_grey(values, foreground)
+    if image.mode == "P":
+        low, high = _brightness(image, int(low)), _brightness(image, int(high))
+    return _by_two_levels(upper, float(low), float(high), foreground)
+
+
+def _brightness(image: Image.Image, index: int) -> float:
+    """Of a palette entry."""
+    colour = (image.getpalette() or [])[3 * index : 3 * index + 3]
+    return sum(w * c for w, c in zip((299, 587, 114), colour, strict=False)) / 1000
+
+
+def _by_two_levels(
+    upper: np.ndarray, low: float, high: float, foreground: Foreground
+) -> Separation:
+    """`upper` marks the pixels of brightness `high`; all others have `low`."""
+    if upper.all():
+        if foreground != ("light" if high > 0 else "dark"):
+            raise InputError(_BLANK)
+        return Separation(upper, f"all {foreground}", "none: one level")
+    light = upper if high >= low else ~upper
+    if foreground == "auto" and (low, high) == (0, 1) and not border(light).all():
+        foreground = "light"  # zeros and ones are a mask, written by a program
+    return _oriented(light, foreground, "none: two levels")
+
+
+def _by_grey(values: np.ndarray, foreground: Foreground) -> Separation:
+    if foreground != "dark" and _is_label_image(values):
+        return Separation(values > 0, "labels on zero", "above 0")
+    if values.dtype != np.uint8:
+        low, high = float(values.min()), float(values.max())
+        values = ((values - np.float32(low)) * np.float32(255 / (high - low))).round().astype("u1")
+    return _by_contrast([values], foreground)
+
+
+def _by_colour(image: Image.Image, foreground: Foreground) -> Separation:
+    if image.mode == "LAB":
+        return separate(image.getchannel("L"), foreground)
+    colours = image if image.mode == "RGB" else image.convert("RGB")
+    bands = colours.split()
+    red, green, blue = channels = [np.asarray(band) for band in bands]
+    if np.array_equal(red, green) and np.array_equal(red, blue):
+        return separate(bands[0], foreground)
+    if foreground != "auto":
+        return separate(colours.convert("L"), foreground)
+    return _by_contrast(channels, foreground)
+
+
+def _by_contrast(channels: list[np.ndarray], foreground: Foreground) -> Separation:
+    """Cuts by the distance from the border's colour, in uint8 channels [H,W]."""
+    if foreground != "auto":
+        level, _ = _otsu(channels[0])
+        return _oriented(channels[0] > level, foreground, f"brightness {level} of 255")
+
+    colour = _border_colour(channels)
+    distances = (_distance(*pair) for pair in zip(channels, colour, strict=True))
+    contrast = reduce(np.maximum, distances)
+    if _is_flat(contrast):  # a drawing, in which even a pale region is meant
+        level = int(contrast.max()) // 8
+        clear = contrast.max() >= _MIN_CONTRAST
+    else:
+        level, clear = _otsu(contrast)
+    if not clear:
+        raise InputError(
+            "no object stands out from the background; "
+            "--foreground light or --foreground dark cuts by brightness anyway"
+        )
+    unlike = contrast > level
+    farthest = np.unravel_index(contrast.argmax(), contrast.shape)
+    is_light = sum(int(channel[farthest]) for channel in channels) > sum(colour)
+    threshold = f"more than {level} of 255 from the border's colour"
+    return _oriented(unlike if is_light else ~unlike, foreground, threshold)
+
+
+def _oriented(light: np.ndarray, foreground: Foreground, threshold: str) -> Separation:
+    if light_is_object(light) if foreground == "auto" else foreground == "light":
+        return Separation(light, "light on dark", threshold)
+    return Separation(~light, "dark on light", threshold)
+
+
+def _border_colour(channels: list[np.ndarray]) -> list[int]:
+    """The border pixel of median brightness: a real colour even where two share the border."""
+    rim = np.stack([border(channel) for channel in channels])  # [C,N]
+    return rim[:, rim.sum(0, dtype=np.uint16).argsort(kind="stable")[rim.shape[1] // 2]].tolist()
+
+
+def _distance(channel: np.ndarray, value: int) -> np.ndarray:
+    if value == 0:
+        return channel
+    row = np.full(channel.shape[1], value, np.uint8)  # NumPy vectorises rows, but not scalars
+    return np.maximum(channel, row) - np.minimum(channel, row)
+
+
+def _is_label_image(values: np.ndarray) -> bool:
+    """Flat regions and zeros, unless the border shows them to be a drawing on a pale page."""
+    if values.dtype.kind == "f" and (values % 1).any():
+        return False
+    rim = border(values)
+    on_a_page = rim.min() == rim.max() > 0 or 2 * (rim == values.max()).sum() > len(rim)
+    return bool(values.min() <= 0 and not on_a_page and _is_flat(values))
+
+
+def _is_flat(values: np.ndarray) -> bool:
+    """Whether the levels between 0 and the top fill regions, unlike soft edges and noise."""
+    here = values[:-1, :-1]
+    between = (here > 0) & (here < values.max())
+    level = between & (here == values[1:, :-1]) & (here == values[:-1, 1:])
+    return 2 * np.count_nonzero(level) >= np.count_nonzero(between)
+
+
+def _otsu(values: np.ndarray) -> tuple[int, bool]:
+    """Otsu's level for uint8 values, and whether what lies above it is clear of what lies below."""
+    counts = np.array(Image.fromarray(values).histogram(), np.float64)
+    levels = np.arange(256.0)
+    below, total, squares = np.cumsum([counts, counts * levels, counts * levels**2], axis=1)
+    above = below[-1] - below
+    low_mean, high_mean = total / below.clip(1), (total[-1] - total) / above.clip(1)
+    merit = below * above * (high_mean - low_mean) ** 2
+    best = np.flatnonzero(merit == merit.max())
+    level = int(best[len(best) // 2])  # the middle of a gap in the histogram
+    deviation = np.sqrt(max(squares[level] / max(below[level], 1) - low_mean[level] ** 2, 0))
+    gap = high_mean[level] - low_mean[level]
+    return level, bool(gap >= max(_MIN_CONTRAST, _MIN_SEPARATION * deviation))

@@ -1,0 +1,121 @@
+"""What readers take and what they yield."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from types import MappingProxyType
+from typing import IO, Any, NamedTuple
+from zipfile import ZipFile
+
+import numpy as np
+
+from gpushape.errors import InputError
+from gpushape.io.options import MAX_MEMBER_BYTES, MAX_TEXT_BYTES, MAX_VERTICES, check_limit
+
+
+class Entry(NamedTuple):
+    """One piece of reading work: a file, a member of an archive, or some rows of a stack."""
+
+    name: str  # the id of its only shape, or what precedes "#" in the ids of several
+    path: str
+    stamp: str  # changes when the content or the options do
+    size: int  # in bytes
+    member: str | None = None  # inside the archive at `path`
+    rows: range | None = None
+    is_source: bool = False  # it was asked for by name, not found in a folder or an archive
+
+    @property
+    def location(self) -> str:
+        """The path among its neighbours, on disk or in the archive."""
+        return self.member or self.path
+
+    def open(self, location: str | None = None) -> IO[bytes]:
+        """Opens the file, or the neighbour at `location`."""
+        if self.member is None:
+            return Path(location or self.path).open("rb")
+        info = self._archive().getinfo(location or self.member)
+        check_limit(info.file_size, MAX_MEMBER_BYTES, "bytes unpacked")
+        if info.flag_bits & 1:
+            raise InputError("it is encrypted; unpack the archive first")
+        return self._archive().open(info)
+
+    def has_neighbour(self, location: str) -> bool:
+        if self.member is None:
+            return os.access(location, os.F_OK)
+        return location in self._archive().NameToInfo
+
+    def text(self, limit: int = MAX_TEXT_BYTES) -> str:
+        check_limit(self.size, limit, "bytes")
+        with self.open() as file:
+            try:
+                return file.read().decode("utf-8-sig")
+            except UnicodeDecodeError:
+                raise InputError("it is not UTF-8 text; save it as UTF-8") from None
+
+    def _archive(self) -> ZipFile:
+        status = Path(self.path).stat()
+        return _open_archive(self.path, (os.getpid(), status.st_mtime_ns, status.st_size))
+
+
+@lru_cache(maxsize=2)
+def _open_archive(path: str, version: tuple[int, ...]) -> ZipFile:
+    """Reads the directory once. `version` holds the process id, as forks share file offsets."""
+    return ZipFile(path)
+
+
+class Item(NamedTuple):
+    """One shape, not yet traced."""
+
+    id: str
+    shape: np.ndarray  # a bool mask [H,W] or a float64 outline [P,2]
+    metadata: dict[str, Any]
+    offset: tuple[int, int] = (0, 0)  # (x, y) of a cropped mask's first pixel in its image
+    facts: Mapping[str, float] = MappingProxyType({})  # `Contours` fields that `shape` cannot show
+
+    @property
+    def is_mask(self) -> bool:
+        return self.shape.dtype == np.bool_
+
+
+class Skipped(NamedTuple):
+    """Something that gave no shape, and why."""
+
+    id: str
+    reason: str
+    entry: Entry | None = None
+
+
+def attempt(make: Callable[..., Item], id: str, *arguments: Any) -> Item | Skipped:
+    """Calls `make(id, *arguments)` so that a bad record costs only itself."""
+    try:
+        return make(id, *arguments)
+    except InputError as error:
+        return Skipped(id, str(error))
+
+
+def record_ids(name: str, keys: Sequence[Any]) -> Iterable[str]:
+    """Ids for a file's records: by their own keys if those tell them apart, else by position."""
+    usable = [str(key) for key in keys if isinstance(key, str | int | float) and key != ""]
+    distinct = len(set(usable)) == len(keys) and "".join(usable).isprintable()
+    return (f"{name}#{key}" for key in (usable if distinct else range(len(keys))))
+
+
+def as_outline(coordinates: Any) -> np.ndarray:
+    """Checks pairs of coordinates, flat or nested, and returns them as float64 [P,2]."""
+    try:
+        points = np.asarray(coordinates, dtype=np.float64).reshape(-1, 2)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError("its coordinates are not pairs of numbers") from None
+    if len(points) < 3:
+        raise InputError(f"it has fewer than three points ({len(points)})")
+    check_limit(len(points), MAX_VERTICES, "vertices")
+    if not np.abs(points).max() < 1e100:  # also keeps areas finite
+        raise InputError("a coordinate is missing, infinite or absurdly large")
+    return points
+
+
+def reaches_frame(outline: np.ndarray, width: float, height: float) -> bool:
+    """Whether an outline [P,2] in image coordinates enters the outermost pixels."""
+    low, high = outline.min(0), outline.max(0)
+    return bool(low.min() < 0.5 or high[0] > width - 1.5 or high[1] > height - 1.5)

@@ -1,0 +1,82 @@
+"""Cuts a mask or a label image into items."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gpushape.errors import InputError
+from gpushape.io.items import Item, Skipped
+from gpushape.io.options import MAX_OBJECTS, MAX_PIXELS, ReadOptions, check_limit
+
+Box = tuple[slice, slice]
+
+_SPECK_PIXELS = 16  # smaller pieces are dust, unless they are a tenth of the largest
+_MAX_BOXED_PIXELS = 25 * MAX_PIXELS
+
+
+def split(
+    id: str, pixels: np.ndarray, options: ReadOptions, metadata: dict[str, Any]
+) -> Iterator[Item | Skipped]:
+    """Yields the items of a bool mask [H,W] or, if labels were asked for, a label image."""
+    if options.objects == "largest":
+        yield Item(id, pixels, metadata)
+    elif not (pixels > 0).any():
+        raise InputError("the mask is empty")
+    elif options.objects == "each":
+        yield from _each_piece(id, pixels, metadata)
+    else:
+        yield from _each_label(id, pixels, options.ignore, metadata)
+
+
+def _each_piece(id: str, mask: np.ndarray, metadata: dict[str, Any]) -> Iterator[Item]:
+    from scipy import ndimage
+
+    pieces, _ = ndimage.label(mask, structure=np.ones((3, 3)))
+    areas = np.bincount(pieces[mask])
+    kept = areas >= min(_SPECK_PIXELS, areas.max() / 10)
+    if not kept[1:].all():
+        pieces = (kept.cumsum() * kept).astype(np.int32)[pieces]
+    check_limit(kept.sum(), MAX_OBJECTS, "objects")
+    for number, box in _boxes(pieces).items():
+        yield _cropped(f"{id}#{number}", pieces, number, box, dict(metadata))
+
+
+def _each_label(
+    id: str, labels: np.ndarray, ignore: int | None, metadata: dict[str, Any]
+) -> Iterator[Item | Skipped]:
+    if labels.dtype.kind == "f" and (labels % 1).any():
+        raise InputError("labels must be whole numbers")
+    if labels.dtype.kind in "iu" and labels.max() <= MAX_OBJECTS:
+        numbers, values = labels, None
+    else:  # large, sparse values would each cost a slot
+        values = np.union1d(labels[labels > 0], np.zeros(1, labels.dtype))
+        check_limit(len(values) - 1, MAX_OBJECTS, "labels")
+        numbers = np.searchsorted(values, labels)
+    boxes = _boxes(numbers)
+    names = list(boxes) if values is None else [int(value) for value in values[1:]]
+    # Pascal VOC and its heirs mark pixels to ignore with the largest value that the type holds.
+    void = len(names) > 1 and names[-1] in (255, 65535) and names[-2] < names[-1] // 4
+    for label, (number, box) in zip(names, boxes.items(), strict=True):
+        if ignore is None and void and label == names[-1]:
+            yield Skipped(f"{id}#{label}", "taken for the ignore value; --ignore 0 keeps it")
+        elif label != ignore:
+            yield _cropped(f"{id}#{label}", numbers, number, box, {**metadata, "label": label})
+
+
+def _boxes(numbers: np.ndarray) -> dict[int, Box]:
+    """The bounding box of each positive number, in one pass over the pixels."""
+    from scipy import ndimage
+
+    boxes = {number: box for number, box in enumerate(ndimage.find_objects(numbers), 1) if box}
+    boxed = sum((y.stop - y.start) * (x.stop - x.start) for y, x in boxes.values())
+    if boxed > _MAX_BOXED_PIXELS:
+        raise InputError(f"its {len(boxes):,} objects are strewn all over it, like a photo's tones")
+    return boxes
+
+
+def _cropped(id: str, numbers: np.ndarray, number: int, box: Box, metadata: dict[str, Any]) -> Item:
+    """A margin of one pixel lets the crop touch its frame only where it touches the image's."""
+    top, left = max(box[0].start - 1, 0), max(box[1].start - 1, 0)
+    crop = numbers[top : box[0].stop + 1, left : box[1].stop + 1]
+    return Item(id, crop == number, metadata, (left, top))

@@ -1,0 +1,127 @@
+"""NumPy's .npy and .npz files: masks or outlines, alone or stacked. Never unpickled or inverted."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from gpushape.errors import InputError
+from gpushape.io.items import Entry, Item, Skipped, as_outline
+from gpushape.io.objects import split
+from gpushape.io.options import MAX_MEMBER_BYTES, MAX_PIXELS, ReadOptions, check_limit
+
+_PIECE_BYTES = 16 << 20
+_PIECE_ROWS = 1024
+
+
+def cut_stack(entry: Entry) -> Iterator[Entry]:
+    """Cuts a large .npy file into pieces, so that workers share it and a build can resume."""
+    if entry.size < _PIECE_BYTES // 16:
+        yield entry
+        return
+    stack, _ = _as_stack(_load(entry)[""])
+    step = min(max(_PIECE_BYTES // stack[0].nbytes, 1), _PIECE_ROWS)
+    for start in range(0, len(stack), step):
+        rows = range(start, min(start + step, len(stack)))
+        name = f"{entry.name}#{start}" if start else entry.name
+        yield entry._replace(name=name, size=len(rows) * stack[0].nbytes, rows=rows)
+
+
+def read(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
+    arrays = _load(entry)
+    name = entry.name.rpartition("#")[0] if entry.rows and entry.rows.start else entry.name
+    columns = {key: array for key, array in arrays.items() if key and array.ndim < 2}
+    stacks = {key: array for key, array in arrays.items() if key not in columns}
+    for key, array in stacks.items():
+        prefix, mark = (name, "#") if len(stacks) == 1 else (f"{name}#{key}", "/")
+        try:
+            stack, stacked = _as_stack(array)
+        except InputError as error:
+            yield Skipped(prefix, str(error))
+            continue
+        fields = {
+            field: _plain(column)
+            for field, column in columns.items()
+            if column.shape == (len(stack),) and column.dtype.kind in "biufU"
+        }
+        for row in entry.rows or range(len(stack)):
+            id = f"{prefix}{mark}{row}" if stacked else prefix
+            metadata = {field: values[row] for field, values in fields.items()}
+            try:
+                yield from _items(id, stack[row], options, metadata)
+            except InputError as error:
+                yield Skipped(id, str(error))
+
+
+def _items(
+    id: str, array: np.ndarray, options: ReadOptions, metadata: dict[str, Any]
+) -> Iterator[Item | Skipped]:
+    if array.shape[1] == 2 and array.dtype != np.bool_:
+        yield Item(id, as_outline(array) * (1, options.y_sign("down")), metadata)
+        return
+    check_limit(array.size, MAX_PIXELS, "pixels")
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        raise InputError("some pixels are NaN or infinite")
+    if options.objects != "labels":
+        array = array > (0.5 if array.dtype.kind == "f" else 0)
+    yield from split(id, array, options, metadata)
+
+
+def _as_stack(array: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Returns [B,H,W] or [B,P,2], and whether the array had a batch axis of its own."""
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"it holds {array.dtype} values, not plain numbers")
+    shape = list(array.shape)
+    match shape:
+        case [_, 1, 2] | [_, _, 1]:  # OpenCV's contour; a mask with its channel last
+            stack = array.reshape(1, len(array), shape[1] * shape[2])
+        case [_, _]:
+            stack = array[None]
+        case [_, 1, _, _]:
+            stack = array[:, 0]
+        case [_, _, 1, 2] | [_, _, _, 1]:
+            stack = array.reshape(*shape[:2], shape[2] * shape[3])
+        case _:
+            stack = array
+    if stack.ndim != 3 or stack.size == 0 or stack.shape[2] == 3:
+        raise InputError(
+            f"its shape is {shape}, but masks are [H,W] or [B,H,W] and outlines [P,2] or [B,P,2]"
+        )
+    return stack, stack is array or array.ndim == 4
+
+
+def _load(entry: Entry) -> dict[str, np.ndarray]:
+    """The file's arrays by name; a .npy file's has the name ""."""
+    with entry.open() as file, _unpacking():
+        if not file.read(2).startswith((b"\x93N", b"PK")):
+            raise InputError("it is not a NumPy file")
+        file.seek(0)
+        loaded = np.load(file) if entry.member else np.load(entry.path, mmap_mode="r")
+        if isinstance(loaded, np.ndarray):
+            return {"": np.asarray(loaded)}
+        with loaded:
+            unpacked = sum(info.file_size for info in loaded.zip.infolist())
+            check_limit(unpacked, MAX_MEMBER_BYTES, "bytes unpacked")
+            return {key: np.asarray(array) for key, array in loaded.items()}
+
+
+def _plain(column: np.ndarray) -> list[Any]:
+    """As JSON can hold it."""
+    return (np.ma.masked_invalid(column) if column.dtype.kind == "f" else column).tolist()
+
+
+@contextmanager
+def _unpacking() -> Iterator[None]:
+    """A damaged header surfaces as any error that parsing Python or allocating memory can raise."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        if "object" in str(error).lower():
+            raise InputError(
+                "it holds Python objects, which are unsafe to load; "
+                "save shapes of mixed sizes with np.savez(path, *shapes)"
+            ) from None
+        raise InputError(f"the array is damaged: {error}") from None

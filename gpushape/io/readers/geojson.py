@@ -1,0 +1,109 @@
+"""GeoJSON: one item a feature, from its largest polygon."""
+
+import re
+from collections.abc import Iterator
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from gpushape.errors import InputError
+from gpushape.io.items import Item, Skipped, as_outline, attempt, record_ids
+from gpushape.io.options import ReadOptions
+from gpushape.io.planar import project, within_globe
+
+Polygon = list[np.ndarray]  # the outer ring [P,2], then the holes
+
+_AREAS = ("Polygon", "MultiPolygon", "GeometryCollection")
+_IN_DEGREES = re.compile(r"CRS:?(84|83|27)|EPSG\D[\d./:]*?(?<!\d)4\d{3}(?!\d)", re.IGNORECASE)
+
+
+def recognises(document: Any) -> bool:
+    if isinstance(document, list):  # a bare list of features, as QuPath writes
+        return any(isinstance(v, dict) and v.get("type") == "Feature" for v in document[:8])
+    kinds = ("FeatureCollection", "Feature", *_AREAS)
+    return isinstance(document, dict) and document.get("type") in kinds
+
+
+def read(name: str, document: Any, options: ReadOptions) -> Iterator[Item | Skipped]:
+    if find_spec("shapely") is None:
+        raise InputError("GeoJSON files need an extra: pip install 'gpushape[geo]'")
+    features = _features(document)
+    shapes: dict[str, tuple[list[Polygon], dict[str, Any]]] = {}
+    for id, feature in zip(
+        record_ids(name, [f.get("id") for f in features]), features, strict=True
+    ):
+        properties = feature.get("properties")
+        try:
+            polygons = _polygons(feature.get("geometry"))
+            shapes[id] = polygons, properties if isinstance(properties, dict) else {}
+        except InputError as error:
+            yield Skipped(id, str(error))
+
+    # The standard says degrees, but files in metres or pixels often name no other system either.
+    crs = document.get("crs") if isinstance(document, dict) else None
+    on_globe = [within_globe(polygons[0][0]) for polygons, _ in shapes.values()]
+    in_degrees = bool(_IN_DEGREES.search(str(crs))) if crs else 2 * sum(on_globe) > len(on_globe)
+    for id, (polygons, properties) in shapes.items():
+        yield attempt(_item, id, polygons, properties, in_degrees, options.y_sign("up"))
+
+
+def _features(document: Any) -> list[dict[str, Any]]:
+    if isinstance(document, dict):
+        if document["type"] in _AREAS:
+            return [{"geometry": document}]
+        document = [document] if document["type"] == "Feature" else document.get("features")
+    if not isinstance(document, list):
+        raise InputError("its features are not a list")
+    return [feature if isinstance(feature, dict) else {} for feature in document]
+
+
+def _polygons(geometry: Any) -> list[Polygon]:
+    match geometry:
+        case {"type": "Polygon", "coordinates": list(rings)}:
+            return [_rings(rings)]
+        case {"type": "MultiPolygon", "coordinates": [_, *_] as parts}:
+            return [_rings(rings) for rings in parts]
+        case {"type": "GeometryCollection", "geometries": list(members)}:
+            areas = [m for m in members if isinstance(m, dict) and m.get("type") in _AREAS[:2]]
+            if areas:
+                return [polygon for member in areas for polygon in _polygons(member)]
+        case None:
+            raise InputError("it has no geometry")
+        case {"type": str(kind)} if kind not in _AREAS:
+            raise InputError(f"it is a {kind[:40]}, which has no area")
+    raise InputError("its geometry holds no polygon")
+
+
+def _rings(rings: Any) -> Polygon:
+    try:
+        pairs = [[(x, y) for x, y, *_ in ring] for ring in rings]
+    except (TypeError, ValueError):
+        raise InputError("its rings are not lists of positions") from None
+    return [as_outline(ring) for ring in pairs or [[]]]
+
+
+def _item(
+    id: str, polygons: list[Polygon], properties: dict[str, Any], in_degrees: bool, y_sign: int
+) -> Item:
+    import shapely
+
+    if in_degrees:
+        centre = polygons[0][0][:-1]
+        polygons = [[project(ring, centre) for ring in polygon] for polygon in polygons]
+    pieces = [shapely.Polygon(shell, holes) for shell, *holes in polygons]
+    if len(pieces) > 1:  # parts that touch or overlap are one object
+        united = shapely.union_all(shapely.make_valid(pieces))
+        pieces = [part for part in shapely.get_parts(united) if part.geom_type == "Polygon"]
+        if not pieces:
+            raise InputError("its outline has zero area")
+    areas = shapely.area(pieces)
+    largest = pieces[areas.argmax()]
+    facts = {
+        "area": abs(areas.max()),
+        "holes": len(largest.interiors),
+        "parts": max(np.count_nonzero(areas >= areas.max() / 100), 1),
+    }
+    return Item(
+        id, shapely.get_coordinates(largest.exterior) * (1, y_sign), properties, facts=facts
+    )

@@ -1,0 +1,179 @@
+"""Text or CSV with a point a row: one outline, or several told apart by ids or blank lines."""
+
+import re
+from collections.abc import Iterator
+from statistics import mode
+from typing import Any
+
+import numpy as np
+
+from gpushape.errors import InputError
+from gpushape.io.blocks import cut_at_breaks
+from gpushape.io.items import Entry, Item, Skipped, as_outline, attempt, record_ids
+from gpushape.io.options import ReadOptions
+from gpushape.io.planar import project
+from gpushape.io.tables import Table, is_number, parse_numeric, to_numbers
+
+Columns = dict[str, list[str]]
+
+_LONGITUDE = "lon|long|lng|longitude"
+_AXES = (("x", "y"), (_LONGITUDE, "lat|latitude"), ("easting", "northing"), ("col|column", "row"))
+_ID = re.compile(r"(^|[\W_])(id|name)$|^(shape|outline|contour|polygon|object|specimen|file|image)")
+_TITLE_ROWS = 100
+
+
+def read(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
+    table = parse_numeric(entry.text())
+    header, start, (x, y) = _layout(table)
+    points, rows, lines = _points(table, start, x, y, len(header))
+    others = {
+        name or f"column {place + 1}": [row[place].strip() for row in rows]
+        for place, name in enumerate(header)
+        if place not in (x, y)
+    }
+    if keys := _keys(others):
+        members: dict[str, list[int]] = {}
+        for row, key in enumerate(keys):
+            members.setdefault(key, []).append(row)
+        ids = list(record_ids(entry.name, list(members)))
+        groups = [np.array(group) for group in members.values()]
+    else:
+        groups = cut_at_breaks(points, lines)
+        ids = (
+            [entry.name] if len(groups) == 1 else list(record_ids(entry.name, [None] * len(groups)))
+        )
+
+    in_degrees = _names(header[x], _LONGITUDE)
+    y_sign = options.y_sign("up" if in_degrees or _names(header[x], "easting") else "down")
+    named = {name: cells for name, cells in others.items() if name in header}
+    for id, group in zip(ids, groups, strict=True):
+        yield attempt(_item, id, points[group], in_degrees, y_sign, _shared(named, group))
+
+
+def _item(
+    id: str, points: np.ndarray, in_degrees: bool, y_sign: int, metadata: dict[str, Any]
+) -> Item:
+    outline = as_outline(points)
+    return Item(id, (project(outline, outline) if in_degrees else outline) * (1, y_sign), metadata)
+
+
+def _names(title: str, axis: str) -> bool:
+    """Whether a column's title is the axis, alone or as in "X (mm)", "pos_x" and "xCoord"."""
+    pattern = rf"([a-z]+[ _.])?({axis})(coord|coordinate|pos|[ _.(\[-].*)?"
+    return re.fullmatch(pattern, title.lower()) is not None
+
+
+def _layout(table: Table) -> tuple[list[str], int, tuple[int, int]]:
+    """The columns' titles ("" where there is none), the first row of data, and where x and y are."""
+    sample = table.rows[:: len(table.rows) // 64 + 1]
+    data = [row for row in sample if sum(map(is_number, row)) >= 2] or sample
+    width = mode(map(len, data))
+    numeric = mode(tuple(map(is_number, row)) for row in data if len(row) == width)
+    above = table.rows[:_TITLE_ROWS]
+    first = next((i for i, row in enumerate(above) if tuple(map(is_number, row)) == numeric), 0)
+
+    candidates = [(0, row) for row in table.comments] + list(enumerate(above[:first], 1))
+    for start, row in reversed(candidates):
+        header = [cell.strip() for cell in row]
+        if len(header) == width - 1 and not is_number(row[0] if row else ""):
+            header.insert(0, "")  # R gives its row names no title
+        if len(header) >= width and (axes := _named_axes(header)):
+            if all(place < width and numeric[place] for place in axes):
+                return header[:width], start, axes
+
+    if first and len(above[first - 1]) == width and any(map(is_number, above[first - 1])):
+        first -= 1  # no title but a damaged point, to be reported with its line
+    if first < len(above) and [cell.strip() for cell in above[first]] == ["", "0", "1"]:
+        first += 1  # pandas' default titles
+    return [""] * width, first, _unnamed_axes(table.rows[first:], numeric)
+
+
+def _named_axes(header: list[str]) -> tuple[int, int] | None:
+    for axes in _AXES:
+        x, y = ([i for i, title in enumerate(header) if _names(title, axis)] for axis in axes)
+        if len(x) > 1 or len(y) > 1:
+            x, y = ([i for i in found if len(header[i]) == 1] for found in (x, y))
+        if len(x) == len(y) == 1 and x != y:
+            return x[0], y[0]
+    return None
+
+
+def _unnamed_axes(rows: list[list[str]], numeric: tuple[bool, ...]) -> tuple[int, int]:
+    """Of more than two numeric columns, those that are neither ids nor counters."""
+    places = [place for place, holds_numbers in enumerate(numeric) if holds_numbers]
+    if len(places) > 2:
+        whole = [row for row in rows if len(row) == len(numeric) and is_number(row[places[0]])]
+        places = [p for p in places if not _is_bookkeeping([row[p].strip() for row in whole])]
+    if len(places) != 2:
+        raise InputError(
+            f"it is unclear which of its {len(numeric)} columns are x and y; "
+            "write one point a row, under a header such as id,x,y"
+        )
+    return places[0], places[1]
+
+
+def _is_bookkeeping(cells: list[str]) -> bool:
+    if _is_in_runs(cells):
+        return True
+    if not all(cell.isdecimal() and len(cell) < 18 for cell in cells):
+        return False
+    counter = np.array([int(cell) for cell in cells])
+    return bool(counter[0] <= 1 and ((np.diff(counter) == 1) | (counter[1:] == counter[0])).all())
+
+
+def _is_in_runs(cells: list[str]) -> bool:
+    """Whether each value fills one run of rows, long enough on average for an outline."""
+    runs = 1 + sum(map(str.__ne__, cells, cells[1:]))
+    return runs == len(set(cells)) and 3 * runs <= len(cells) + 1
+
+
+def _points(
+    table: Table, start: int, x: int, y: int, width: int
+) -> tuple[np.ndarray, list[list[str]], np.ndarray]:
+    """The points [P,2] with their rows and line numbers. Rows of words alone are passed over."""
+    rows = [row if len(row) == width else row + [""] * (width - len(row)) for row in table.rows]
+    rows, lines = rows[start:], np.array(table.lines[start:])
+    cells = [row[x] for row in rows] + [row[y] for row in rows]
+    points = to_numbers(cells, table.separator).reshape(2, -1).T
+    usable = np.isfinite(points).all(1)
+    overlong = [
+        i for i, row in enumerate(rows) if len(row) > width and "".join(row[width:]).strip()
+    ]
+    for i in sorted([*np.flatnonzero(~usable).tolist(), *overlong]):
+        if any(re.match(r"\W*\d", cell) for cell in (rows[i][x], rows[i][y])):
+            shown = table.separator.join(table.rows[start + i])[:60]
+            raise InputError(f"line {lines[i]} is not a point like the others: {shown!r}")
+    if not usable.any():
+        raise InputError("it has no rows of x and y")
+    kept = [row for row, keep in zip(rows, usable.tolist(), strict=True) if keep]
+    return points[usable], kept, lines[usable]
+
+
+def _keys(columns: Columns) -> list[str]:
+    """Which outline each row belongs to; empty if no column says."""
+    telling: list[list[str]] = []
+    for name, cells in columns.items():
+        filled = _fill_down(cells)
+        count = len(set(filled))
+        if _ID.search(name.lower()):
+            tells = 2 * count <= len(filled) and any(filled)
+        else:
+            tells = count > 1 and _is_in_runs(filled)
+            if name.startswith("column ") and count > 2 and not tells and not is_number(filled[0]):
+                raise InputError(f"its {name} holds words, but not an id for each outline's rows")
+        if tells:
+            telling.insert(0 if _ID.search(name.lower()) else len(telling), filled)
+    joined = ["/".join(parts) for parts in zip(*telling, strict=True)]
+    return next((cells for cells in telling if len(set(cells)) == len(set(joined))), joined)
+
+
+def _fill_down(cells: list[str]) -> list[str]:
+    """Spreadsheets write a merged cell's value in its first row only."""
+    last = ""
+    return [(last := cell or last) for cell in cells] if "" in cells else cells
+
+
+def _shared(columns: Columns, rows: np.ndarray) -> dict[str, Any]:
+    """The values that all of an outline's rows agree on."""
+    values = {name: {cells[row] for row in rows.tolist()} - {""} for name, cells in columns.items()}
+    return {name: found.pop() for name, found in values.items() if len(found) == 1}
