@@ -1,8 +1,10 @@
 """One way in for every source: `discover` lists entries, `stream` and `load` trace them."""
 
-from gpushape.io.batches import Batch
+from gpushape.io.batches import Batch, collate
 from gpushape.io.discovery import Sources, discover
+from gpushape.io.examination import Examined, examine
 from gpushape.io.items import Entry, Item, Skipped
+from gpushape.io.loader import ShapeDataset
 from gpushape.io.options import ReadOptions
 from gpushape.io.reading import read
 from gpushape.io.streaming import load, stream
@@ -10,11 +12,15 @@ from gpushape.io.streaming import load, stream
 __all__ = [
     "Batch",
     "Entry",
+    "Examined",
     "Item",
     "ReadOptions",
+    "ShapeDataset",
     "Skipped",
     "Sources",
+    "collate",
     "discover",
+    "examine",
     "load",
     "read",
     "stream",

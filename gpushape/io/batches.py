@@ -10,7 +10,7 @@ import torch
 from gpushape.geometry import Contours, resample, trace
 from gpushape.io.items import Entry, Item, Skipped
 from gpushape.io.options import ReadOptions
-from gpushape.io.reading import read
+from gpushape.io.reading import read_all
 
 _TRACE_BYTES = 8 << 20  # masks wait to be traced together, but not until they leave the cache
 
@@ -51,33 +51,35 @@ class Batch:
 
 
 def read_batch(entries: Iterable[Entry | Skipped], options: ReadOptions) -> Batch:
-    done: list[Entry] = []
+    return collate(read_all(entries, options))
+
+
+def collate(findings: Iterable[Item | Skipped]) -> Batch:
+    """Traces items into a batch. It serves as a DataLoader's `collate_fn` for `ShapeDataset`."""
+    entries: list[Entry] = []
     skipped: list[Skipped] = []
     traced: list[Batch] = []
     waiting: list[tuple[int, Item]] = []
     size = 0
-    for entry in entries:
-        if isinstance(entry, Skipped):
-            skipped.append(entry)
+    for found in findings:
+        if found.entry and not (entries and entries[-1] is found.entry):
+            entries.append(found.entry)
+        if isinstance(found, Skipped):
+            skipped.append(found)
             continue
-        done.append(entry)
-        for found in read(entry, options):
-            if isinstance(found, Skipped):
-                skipped.append(found)
-                continue
-            waiting.append((len(done) - 1, found))
-            size += found.shape.nbytes
-            if size >= _TRACE_BYTES:
-                traced.append(_trace_waiting(waiting, done))
-                waiting, size = [], 0
+        waiting.append((len(entries) - 1, found))
+        size += found.shape.nbytes
+        if size >= _TRACE_BYTES:
+            traced.append(_trace_waiting(waiting))
+            waiting, size = [], 0
     if waiting:
-        traced.append(_trace_waiting(waiting, done))
+        traced.append(_trace_waiting(waiting))
     batch = Batch.cat(traced)
-    batch.entries, batch.skipped = done, skipped + batch.skipped
+    batch.entries, batch.skipped = entries, skipped + batch.skipped
     return batch
 
 
-def _trace_waiting(waiting: list[tuple[int, Item]], entries: list[Entry]) -> Batch:
+def _trace_waiting(waiting: list[tuple[int, Item]]) -> Batch:
     contours = trace_items([item for _, item in waiting])
     batch = Batch([], contours if contours.valid.all() else contours[contours.valid], [])
     for (place, item), valid in zip(waiting, contours.valid.tolist(), strict=True):
@@ -87,7 +89,7 @@ def _trace_waiting(waiting: list[tuple[int, Item]], entries: list[Entry]) -> Bat
             batch.origin.append(place)
         else:
             reason = "the mask is empty" if item.is_mask else "its outline has zero area"
-            batch.skipped.append(Skipped(item.id, reason, entries[place]))
+            batch.skipped.append(Skipped(item.id, reason, item.entry))
     return batch
 
 

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
-from types import MappingProxyType
 from typing import IO, Any, NamedTuple
 from zipfile import ZipFile
 
@@ -71,7 +70,8 @@ class Item(NamedTuple):
     shape: np.ndarray  # a bool mask [H,W] or a float64 outline [P,2]
     metadata: dict[str, Any]
     offset: tuple[int, int] = (0, 0)  # (x, y) of a cropped mask's first pixel in its image
-    facts: Mapping[str, float] = MappingProxyType({})  # `Contours` fields that `shape` cannot show
+    facts: Mapping[str, float] = {}  # `Contours` fields that `shape` cannot show
+    entry: Entry | None = None
 
     @property
     def is_mask(self) -> bool:

@@ -3,7 +3,7 @@
 import json
 import lzma
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from zipfile import BadZipFile
 
 from gpushape.errors import InputError
@@ -34,11 +34,16 @@ def read(entry: Entry, options: ReadOptions = DEFAULT_OPTIONS) -> Iterator[Item 
         if entry.size == 0:
             raise InputError("the file is empty")
         for found in reader(entry, options):
-            yield found._replace(entry=entry) if isinstance(found, Skipped) else found
+            yield found._replace(entry=entry)
         if found is None:
             raise InputError("it holds no shapes")
     except FILE_FAULTS as error:
         yield Skipped(entry.name, explain(error), entry)
+
+
+def read_all(entries: Iterable[Entry | Skipped], options: ReadOptions) -> Iterator[Item | Skipped]:
+    for entry in entries:
+        yield from [entry] if isinstance(entry, Skipped) else read(entry, options)
 
 
 def explain(error: Exception) -> str:

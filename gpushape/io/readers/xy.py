@@ -64,7 +64,7 @@ def _names(title: str, axis: str) -> bool:
 
 
 def _layout(table: Table) -> tuple[list[str], int, tuple[int, int]]:
-    """The columns' titles ("" where there is none), the first row of data, and where x and y are."""
+    """The columns' titles ("" for none), the first row of data, and where x and y are."""
     sample = table.rows[:: len(table.rows) // 64 + 1]
     data = [row for row in sample if sum(map(is_number, row)) >= 2] or sample
     width = mode(map(len, data))
@@ -77,9 +77,9 @@ def _layout(table: Table) -> tuple[list[str], int, tuple[int, int]]:
         header = [cell.strip() for cell in row]
         if len(header) == width - 1 and not is_number(row[0] if row else ""):
             header.insert(0, "")  # R gives its row names no title
-        if len(header) >= width and (axes := _named_axes(header)):
-            if all(place < width and numeric[place] for place in axes):
-                return header[:width], start, axes
+        axes = _named_axes(header) if len(header) >= width else None
+        if axes and all(place < width and numeric[place] for place in axes):
+            return header[:width], start, axes
 
     if first and len(above[first - 1]) == width and any(map(is_number, above[first - 1])):
         first -= 1  # no title but a damaged point, to be reported with its line

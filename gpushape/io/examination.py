@@ -1,0 +1,72 @@
+"""Reads a source slowly enough to say what was decided on the way."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from gpushape.geometry import Contours
+from gpushape.io.batches import collate
+from gpushape.io.discovery import Sources, discover
+from gpushape.io.foreground import separate
+from gpushape.io.items import Entry, Item, Skipped
+from gpushape.io.options import DEFAULT_OPTIONS, ReadOptions
+from gpushape.io.readers import pictures
+from gpushape.io.reading import FILE_FAULTS, read_all
+
+
+class Examined(NamedTuple):
+    id: str
+    picture: Image.Image | None  # the whole picture, if the shape came from one
+    mask: np.ndarray | None  # bool [H,W], if the shape was not an outline already
+    offset: tuple[int, int]  # (x, y) of the mask's first pixel in the picture
+    contours: Contours | None  # one row, or None if it was skipped
+    choices: dict[str, str]  # in words, such as {"polarity": "dark on light"}
+
+
+def examine(
+    sources: Sources, options: ReadOptions = DEFAULT_OPTIONS, limit: int = 6
+) -> list[Examined]:
+    """The first `limit` shapes or skips of a source, each with the steps that led to it."""
+    findings = islice(read_all(discover(sources, options), options), limit)
+    return [_examine(found, options) for found in findings]
+
+
+def _examine(found: Item | Skipped, options: ReadOptions) -> Examined:
+    picture = next(_pictures(found.entry, found.id), None)
+    batch = collate([found])
+    choices = {"skipped": batch.skipped[0].reason} if batch.skipped else {}
+    if isinstance(found, Skipped):
+        return Examined(found.id, picture, None, (0, 0), None, choices)
+
+    if picture and options.objects != "labels":
+        _, choices["polarity"], choices["threshold"] = separate(picture, options.foreground)
+    mask = found.shape if found.is_mask else None
+    if not batch.ids:
+        return Examined(found.id, picture, mask, found.offset, None, choices)
+    contours = batch.contours
+    choices["dropped parts"] = _dropped(mask, int(contours.parts))
+    choices["holes filled"] = str(int(contours.holes))
+    choices["touches the border"] = "yes" if contours.touches_border else "no"
+    return Examined(found.id, picture, mask, found.offset, contours, choices)
+
+
+def _pictures(entry: Entry | None, id: str) -> Iterator[Image.Image]:
+    """The page that `id` came from, if the entry is a picture that can be decoded."""
+    try:
+        for page, image in pictures.pages(entry) if entry else ():
+            if f"{id}#".startswith(f"{page}#"):
+                yield image.copy()
+    except FILE_FAULTS:
+        return
+
+
+def _dropped(mask: np.ndarray | None, parts: int) -> str:
+    from scipy import ndimage
+
+    pieces = parts if mask is None else ndimage.label(mask, structure=np.ones((3, 3)))[1]
+    counts = {"smaller object": parts - 1, "speck": pieces - parts}
+    words = [f"{n} {kind}{'s' if n > 1 else ''}" for kind, n in counts.items() if n > 0]
+    return " and ".join(words) or "none"

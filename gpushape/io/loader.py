@@ -1,0 +1,44 @@
+"""Any source as a PyTorch dataset."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch.utils.data import IterableDataset, get_worker_info
+
+from gpushape.io.discovery import Sources, discover
+from gpushape.io.items import Item, Skipped
+from gpushape.io.options import DEFAULT_OPTIONS, ReadOptions
+from gpushape.io.reading import read_all
+
+
+class ShapeDataset(IterableDataset[Item | Skipped]):
+    """Streams a source's shapes, and shares its files among a DataLoader's workers.
+
+    How many shapes a file holds is known only once it is read, so there is no length. With
+    `collate_fn=gpushape.io.collate` the workers also trace, and each batch lists what was skipped.
+
+    Args:
+        transform: Applied to each mask, as a `tv_tensors.Mask`. Outlines pass unchanged.
+    """
+
+    def __init__(
+        self,
+        sources: Sources,
+        options: ReadOptions = DEFAULT_OPTIONS,
+        transform: Callable[[Any], torch.Tensor] | None = None,
+    ) -> None:
+        self.entries = list(discover(sources, options))
+        self.options = options
+        self.transform = transform
+
+    def __iter__(self) -> Iterator[Item | Skipped]:
+        worker = get_worker_info()
+        mine = self.entries[worker.id :: worker.num_workers] if worker else self.entries
+        for found in read_all(mine, self.options):
+            if self.transform and isinstance(found, Item) and found.is_mask:
+                from torchvision.tv_tensors import Mask
+
+                mask = self.transform(Mask(torch.from_numpy(found.shape).to(torch.uint8)))
+                found = found._replace(shape=(mask > 0.5).cpu().numpy())
+            yield found
