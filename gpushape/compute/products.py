@@ -1,0 +1,39 @@
+"""Exact products of int8 matrices.
+
+Integer arithmetic is what makes a distance the same on every device and in every batch, whatever
+autocast and TF32 are set to. It is also the fastest arithmetic that recent hardware has.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+# Without these instructions torch multiplies int8 in a scalar loop.
+_CPU_HAS_INT8 = torch.backends.mkldnn.is_available() and torch.cpu._is_vnni_supported()
+
+
+def inner_products(a: Tensor, b: Tensor) -> Tensor:
+    """int8 [M,D] and [N,D] -> int32 [M,N], for D a multiple of 8 up to 1,024."""
+    rows, columns = len(a), len(b)
+    if a.is_cuda and rows and columns:
+        return torch._int_mm(_padded(a, 32), _padded(b, 32).T)[:rows, :columns]
+    if a.is_cpu and _CPU_HAS_INT8:
+        return torch._int_mm(a, b.T)
+    with torch.autocast(a.device.type, enabled=False):
+        return (a.float() @ b.float().T).int()  # the sums stay below 2²⁴
+
+
+def squared_norms(rows: Tensor) -> Tensor:
+    """int8 [...,D] -> int32 [...]."""
+    return rows.float().square_().sum(-1).int()
+
+
+def squared_distances(a: Tensor, b: Tensor) -> Tensor:
+    """int8 [M,D] and [N,D] -> int32 [M,N]."""
+    return (squared_norms(a)[:, None] + squared_norms(b)).sub_(inner_products(a, b), alpha=2)
+
+
+def _padded(rows: Tensor, multiple: int) -> Tensor:
+    """cuBLAS takes int8 in whole blocks only."""
+    missing = -len(rows) % multiple
+    return F.pad(rows, (0, 0, 0, missing)) if missing else rows.contiguous()

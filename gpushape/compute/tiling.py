@@ -1,0 +1,69 @@
+"""Cutting a batch into tiles that fit in memory."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+T = TypeVar("T")
+
+# Working memory for one tile. A CPU is fastest near its cache, a GPU with few launches.
+CPU_BUDGET = 32 << 20
+GPU_BUDGET = 4 << 30
+
+
+def tiled(
+    function: Callable[[slice], T],
+    count: int,
+    item_bytes: int | Sequence[int],
+    device: torch.device,
+) -> Iterator[T]:
+    """Yield `function(tile)` for consecutive slices of `count` items.
+
+    `item_bytes` is the working memory of every item, or of each. A tile that runs out of device
+    memory is tried again at half the size, so `function` must be safe to repeat.
+    """
+    budget = CPU_BUDGET if device.type == "cpu" else GPU_BUDGET
+    before: Sequence[int]  # bytes of all the items before each
+    if isinstance(item_bytes, int):
+        before = range(0, (count + 1) * max(item_bytes, 1), max(item_bytes, 1))
+    else:
+        before = list(accumulate(item_bytes, initial=0))
+    start = 0
+    while start < count:
+        stop = max(start + 1, bisect_right(before, before[start] + budget) - 1)
+        try:
+            result = function(slice(start, stop))
+        except torch.OutOfMemoryError:
+            if stop == start + 1:
+                raise
+            budget = (before[stop] - before[start]) // 2
+        else:
+            yield result
+            start = stop
+
+
+def map_tiles(
+    function: Callable[[slice], Tensor],
+    count: int,
+    item_bytes: int | Sequence[int],
+    device: torch.device,
+) -> Tensor:
+    """The rows that `function` gives for each tile, as one tensor."""
+    whole, filled = None, 0
+    for part in tiled(function, count, item_bytes, device):
+        if len(part) == count:
+            return part
+        if whole is None:
+            whole = part.new_empty((count, *part.shape[1:]))
+        whole[filled : filled + len(part)] = part
+        filled += len(part)
+    return function(slice(0, 0)) if whole is None else whole
+
+
+def map_rows(function: Callable[[Tensor], Tensor], rows: Tensor, item_bytes: int) -> Tensor:
+    """`function(rows)`, computed a tile at a time."""
+    return map_tiles(lambda tile: function(rows[tile]), len(rows), item_bytes, rows.device)

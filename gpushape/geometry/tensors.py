@@ -1,0 +1,90 @@
+"""Turning the arrays that users pass into masks and outlines of one form."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gpushape.errors import InputError
+
+MAX_PIXELS = 1 << 30  # of one mask; keeps every count within 32 bits
+
+Batch = Tensor | list[Tensor]  # [B,...], or items of mixed sizes
+
+
+def as_batch(shapes: Any) -> Batch:
+    """One shape, an array of them or a sequence of them, as tensors that index by item."""
+    if isinstance(shapes, Sequence) and not isinstance(shapes, str) and not _is_point_list(shapes):
+        return [_single(_as_tensor(shape), item) for item, shape in enumerate(shapes)]
+    batch = _as_tensor(shapes)
+    if batch.ndim == 2 or _is_opencv_contour(batch):
+        return _single(batch, 0)[None]
+    if batch.ndim == 4 and batch.shape[1] == 1:
+        return batch[:, 0]
+    if batch.ndim != 3:
+        raise InputError(
+            "expected masks [H,W], [B,H,W] or [B,1,H,W], or outlines [P,2] or [B,P,2], "
+            f"but got {list(batch.shape)}"
+        )
+    return batch
+
+
+def is_outline(shape: Tensor) -> bool:
+    """Two columns of numbers are coordinates. A mask that is two pixels wide must be bool."""
+    return shape.shape[-1] == 2 and shape.dtype != torch.bool
+
+
+def foreground(masks: Tensor, first_item: int = 0) -> Tensor:
+    """[...,H,W] -> bool. Integers count where they are not 0, floats where they exceed 0.5."""
+    if masks.shape[-2] * masks.shape[-1] > MAX_PIXELS:
+        raise InputError(f"mask {first_item} has more than the limit of {MAX_PIXELS:,} pixels")
+    if not masks.is_floating_point():
+        return masks.bool()
+    if masks.numel() and masks.amax().isnan():
+        spoiled = masks.isnan().flatten(-2).any(-1).flatten()
+        raise InputError(f"mask {first_item + int(spoiled.nonzero()[0])} contains NaN")
+    return masks > 0.5
+
+
+def device_of(batch: Batch) -> torch.device:
+    if isinstance(batch, Tensor):
+        return batch.device
+    return next((shape.device for shape in batch if not shape.is_cpu), torch.device("cpu"))
+
+
+def _as_tensor(array: Any) -> Tensor:
+    if isinstance(array, Tensor):
+        return array.detach().as_subclass(Tensor)
+    try:
+        values = np.asarray(array)
+        if values.dtype.kind not in "biuf":
+            raise TypeError(f"its values are {values.dtype}")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"a {type(array).__name__} is not a mask or an outline") from error
+    # torch takes no reversed, read-only or byte-swapped arrays.
+    native = np.require(values, values.dtype.newbyteorder("="), ["C", "W"])
+    return torch.from_numpy(native.copy() if min(native.strides, default=0) < 0 else native)
+
+
+def _single(shape: Tensor, item: int) -> Tensor:
+    if _is_opencv_contour(shape):
+        return shape[:, 0]
+    if shape.ndim == 3 and len(shape) == 1:
+        return shape[0]
+    if shape.ndim != 2:
+        raise InputError(
+            f"item {item} should be a mask [H,W] or an outline [P,2], but is {list(shape.shape)}"
+        )
+    return shape
+
+
+def _is_opencv_contour(shape: Tensor) -> bool:
+    return shape.ndim == 3 and shape.shape[1] == 1 and is_outline(shape)
+
+
+def _is_point_list(shapes: Sequence[Any]) -> bool:
+    """One outline typed as [(x, y), ...]."""
+    first = shapes[0] if len(shapes) else None
+    return isinstance(first, tuple | list) and len(first) == 2 and np.isscalar(first[0])

@@ -1,0 +1,146 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from scipy import ndimage
+from skimage.measure import find_contours
+from torchvision import tv_tensors
+
+from gpushape.compute import tiling
+from gpushape.compute.dispatch import kernels
+from gpushape.errors import InputError
+from gpushape.geometry import as_contours, trace
+
+pytestmark = pytest.mark.usefixtures("backend")
+
+
+def spiral(size):
+    mask = np.zeros((size, size), bool)
+    x, y, dx, dy = 0, 0, 1, 0
+    for length in [size - 1, *(n for n in range(size - 1, 0, -2) for _ in range(2))]:
+        for _ in range(length):
+            mask[y, x] = True
+            x, y = x + dx, y + dy
+        dx, dy = -dy, dx
+    return mask
+
+
+def awkward_masks():
+    rng = np.random.default_rng(0)
+    noise = [rng.random(rng.integers(1, 40, 2)) < rng.uniform(0.3, 0.8) for _ in range(60)]
+    blobs = [ndimage.gaussian_filter(rng.normal(size=(70, 93)), 3) > 0 for _ in range(10)]
+    checkerboard = np.indices((17, 24)).sum(0) % 2 == 0
+    solid = [np.ones(shape, bool) for shape in [(1, 1), (1, 3), (9, 16)]]
+    return [mask for mask in [*noise, *blobs, *solid, checkerboard, spiral(61)] if mask.any()]
+
+
+def largest_object(mask):
+    """By enclosed area, with scipy's labelling."""
+    labels, count = ndimage.label(mask, np.ones((3, 3)))
+    objects = [labels == label for label in range(1, count + 1)]
+    return max(objects, key=lambda pixels: ndimage.binary_fill_holes(pixels).sum())
+
+
+def distances_to_ring(points, ring):
+    start, edge = ring[:-1], np.diff(ring, axis=0)
+    offset = points[:, None] - start
+    along = ((offset * edge).sum(2) / (edge**2).sum(1)).clip(0, 1)
+    return np.linalg.norm(offset - along[..., None] * edge, axis=2).min(1)
+
+
+def assert_matches_scikit_image(masks, device):
+    contours = trace([torch.from_numpy(mask).to(device) for mask in masks])
+    assert contours.points.device.type == device.type
+    contours = contours.to("cpu")
+    for row, mask in enumerate(masks):
+        pixels = largest_object(mask)
+        filled = ndimage.binary_fill_holes(pixels)
+        (ring,) = find_contours(np.pad(filled, 1), 0.5, fully_connected="high")
+        ring = ring[:, ::-1] - 1
+        assert distances_to_ring(contours.points[row].numpy(), ring).max() < 1e-6
+        length = np.linalg.norm(np.diff(ring, axis=0), axis=1).sum()
+        assert float(contours.perimeter[row]) == pytest.approx(length)
+        assert contours.area[row] == pixels.sum()
+        assert contours.holes[row] == ndimage.label(filled & ~pixels)[1]
+        assert contours.touches_border[row] == (pixels.sum() > pixels[1:-1, 1:-1].sum())
+
+
+def test_awkward_masks_match_an_independent_tracer(device):
+    assert_matches_scikit_image(awkward_masks(), device)
+
+
+def test_real_masks_match_an_independent_tracer(data, device):
+    files = sorted((data / "mpeg7").glob("*.gif"))[::70]
+    masks = [np.asarray(Image.open(file).convert("L")) > 127 for file in files]
+    assert_matches_scikit_image(masks, device)
+
+
+def test_kernel_and_definition_pick_the_same_samples(device):
+    masks = [torch.from_numpy(mask).to(device) for mask in awkward_masks()]
+    with kernels("never"):
+        expected = trace([mask.cpu() for mask in masks])
+    torch.testing.assert_close(vars(trace(masks).to("cpu")), vars(expected))
+
+
+def test_tiles_do_not_change_the_result(monkeypatch):
+    whole = trace(awkward_masks())
+    monkeypatch.setattr(tiling, "CPU_BUDGET", 30_000)
+    torch.testing.assert_close(vars(trace(awkward_masks())), vars(whole))
+
+
+def test_specks_are_dropped_and_real_parts_counted(device):
+    masks = torch.zeros(2, 60, 60, dtype=torch.bool, device=device)
+    masks[:, 30:50, 30:50] = True
+    masks[0, 2, 2] = masks[1, 2:12, 2:12] = True
+    contours = trace(masks)
+    assert contours.parts.tolist() == [1, 2]
+    assert contours.points.amin() == 29.5
+
+
+def test_an_empty_mask_keeps_its_row(device):
+    masks = torch.zeros(4, 8, 8, device=device)
+    masks[1, 2:5, 2:5] = 1
+    contours = trace(masks)
+    assert contours.valid.tolist() == [False, True, False, False]
+    assert not contours.points[~contours.valid].any()
+    assert not trace(masks[2:]).valid.any()
+    assert not trace([torch.zeros(0, 5), torch.zeros(5, 0)]).valid.any()
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda m: m.to(torch.uint8) * 255,
+        lambda m: m.long() * 256,
+        lambda m: m.half(),
+        lambda m: m * 0.8 + 0.1,
+        lambda m: m[:, None],
+        lambda m: m[0],
+        lambda m: m.mT.contiguous().mT,
+        lambda m: m.numpy()[:, ::-1].copy()[:, ::-1],
+        lambda m: m.numpy().astype(">u2"),
+        lambda m: (m.numpy().astype(np.uint8) * 255).view(bool),  # as Pillow's 1-bit images are
+        lambda m: [m],
+        tv_tensors.Mask,
+    ],
+)
+def test_every_form_of_a_mask_gives_the_same_outline(form):
+    mask = torch.from_numpy(spiral(21))[None]
+    torch.testing.assert_close(as_contours(form(mask)).points, trace(mask).points)
+
+
+@pytest.mark.parametrize("nothing", [[], torch.zeros(0, 8, 8), torch.zeros(0, 8, 2)])
+def test_a_batch_of_none(nothing):
+    assert as_contours(nothing).points.shape == (0, 200, 2)
+
+
+def test_errors_name_the_item():
+    masks = torch.ones(3, 4, 4)
+    masks[2, 1, 1] = torch.nan
+    for batch in (masks, list(masks), [torch.rand(5, 2), *masks[1:]]):
+        with pytest.raises(InputError, match="mask 2 contains NaN"):
+            as_contours(batch)
+    with pytest.raises(InputError, match=r"\[2, 3, 4, 4\]"):
+        trace(torch.ones(2, 3, 4, 4))
+    with pytest.raises(InputError, match="limit"):
+        trace(torch.ones(1, 1, dtype=torch.bool).expand(40_000, 40_000))
