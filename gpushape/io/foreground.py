@@ -1,7 +1,8 @@
 """Tells a picture's object from its background."""
 
+import math
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -10,7 +11,6 @@ from gpushape.errors import InputError
 from gpushape.io.options import Foreground
 from gpushape.io.polarity import border, light_is_object
 
-_BLANK = "the picture is blank"
 _MIN_CONTRAST = 8  # grey levels between object and background
 _MIN_SEPARATION = 4.5  # background deviations between them; cutting pure noise gives under 4
 
@@ -33,24 +33,27 @@ def separate(image: Image.Image, foreground: Foreground = "auto") -> Separation:
                 return separate(image.convert("RGB"), foreground)
             return Separation(opaque, "opaque on transparent", "half the highest opacity")
 
-    if image.mode == "1":
-        values = np.asarray(image).view(np.uint8)
+    if image.mode == "1":  # Pillow's own bools are bytes of 255, which kernels cannot add up
+        return _by_two_levels(np.asarray(image).view(np.uint8) > 0, 0, 255, foreground)
+    if image.mode == "P":
+        if levels := _two_levels(np.asarray(image)):
+            upper, low, high = levels
+            return _by_two_levels(
+                upper, _brightness(image, low), _brightness(image, high), foreground
+            )
     elif len(image.getbands()) == 1:
-        values = np.asarray(image)
-    else:
-        return _by_colour(image, foreground)
+        return _by_grey(np.asarray(image), foreground)
+    return _by_colour(image, foreground)
 
-    low, high = values.min(), values.max()
-    if not np.isfinite([low, high]).all():
+
+def _two_levels(values: np.ndarray) -> tuple[np.ndarray, Any, Any] | None:
+    """Where the higher value lies, and both values; None if there are more than two."""
+    low, high = values.min().item(), values.max().item()
+    if not math.isfinite(high - low):
         raise InputError("some pixels are NaN or infinite")
     upper = values == high
-    if np.count_nonzero(upper) + np.count_nonzero(values == low) < values.size:
-        if image.mode == "P":
-            return _by_colour(image, foreground)
-        return _by_grey(values, foreground)
-    if image.mode == "P":
-        low, high = _brightness(image, int(low)), _brightness(image, int(high))
-    return _by_two_levels(upper, float(low), float(high), foreground)
+    lower = np.count_nonzero(values == low) if low else values.size - np.count_nonzero(values)
+    return (upper, low, high) if np.count_nonzero(upper) + lower >= values.size else None
 
 
 def _brightness(image: Image.Image, index: int) -> float:
@@ -63,10 +66,10 @@ def _by_two_levels(
     upper: np.ndarray, low: float, high: float, foreground: Foreground
 ) -> Separation:
     """`upper` marks the pixels of brightness `high`; all others have `low`."""
-    if upper.all():
-        if foreground != ("light" if high > 0 else "dark"):
-            raise InputError(_BLANK)
-        return Separation(upper, f"all {foreground}", "none: one level")
+    if upper.all() or not upper.any():
+        if foreground != ("light" if upper.any() and high > 0 else "dark"):
+            raise InputError("the picture is blank")
+        return Separation(upper | True, f"all {foreground}", "none: one level")
     light = upper if high >= low else ~upper
     if foreground == "auto" and (low, high) == (0, 1) and not border(light).all():
         foreground = "light"  # zeros and ones are a mask, written by a program
@@ -74,6 +77,8 @@ def _by_two_levels(
 
 
 def _by_grey(values: np.ndarray, foreground: Foreground) -> Separation:
+    if levels := _two_levels(values):
+        return _by_two_levels(*levels, foreground)
     if foreground != "dark" and _is_label_image(values):
         return Separation(values > 0, "labels on zero", "above 0")
     if values.dtype != np.uint8:
@@ -86,10 +91,9 @@ def _by_colour(image: Image.Image, foreground: Foreground) -> Separation:
     if image.mode == "LAB":
         return separate(image.getchannel("L"), foreground)
     colours = image if image.mode == "RGB" else image.convert("RGB")
-    bands = colours.split()
-    red, green, blue = channels = [np.asarray(band) for band in bands]
+    red, green, blue = channels = [np.asarray(band) for band in colours.split()]
     if np.array_equal(red, green) and np.array_equal(red, blue):
-        return separate(bands[0], foreground)
+        return _by_grey(red, foreground)
     if foreground != "auto":
         return separate(colours.convert("L"), foreground)
     return _by_contrast(channels, foreground)
@@ -145,16 +149,18 @@ def _is_label_image(values: np.ndarray) -> bool:
     if values.dtype.kind == "f" and (values % 1).any():
         return False
     rim = border(values)
-    on_a_page = rim.min() == rim.max() > 0 or 2 * (rim == values.max()).sum() > len(rim)
+    pale = rim[rim >= 64]
+    on_a_page = 2 * (pale == values.max()).sum() > len(rim) or (rim == pale.max(initial=64)).all()
     return bool(values.min() <= 0 and not on_a_page and _is_flat(values))
 
 
 def _is_flat(values: np.ndarray) -> bool:
     """Whether the levels between 0 and the top fill regions, unlike soft edges and noise."""
-    here = values[:-1, :-1]
+    pixels, width = values.ravel(), values.shape[1]
+    here, below = pixels[:-width], pixels[width:]
     between = (here > 0) & (here < values.max())
-    level = between & (here == values[1:, :-1]) & (here == values[:-1, 1:])
-    return 2 * np.count_nonzero(level) >= np.count_nonzero(between)
+    level = between & (here == below) & (here == pixels[1 : len(here) + 1])
+    return bool(2 * np.count_nonzero(level) >= np.count_nonzero(between))
 
 
 def _otsu(values: np.ndarray) -> tuple[int, bool]:

@@ -32,7 +32,7 @@ class Entry(NamedTuple):
     def open(self, location: str | None = None) -> IO[bytes]:
         """Opens the file, or the neighbour at `location`."""
         if self.member is None:
-            return Path(location or self.path).open("rb")
+            return open(location or self.path, "rb")  # noqa: PTH123 (making a Path is slow)
         info = self._archive().getinfo(location or self.member)
         check_limit(info.file_size, MAX_MEMBER_BYTES, "bytes unpacked")
         if info.flag_bits & 1:

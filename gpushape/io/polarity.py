@@ -40,6 +40,8 @@ def light_is_object(light: np.ndarray) -> bool:
         return not inner_is_light
     if np.count_nonzero(pixels) < 0.15 * pixels.size or inner.parts == 1 < outer.parts:
         return inner_is_light
+    if outer.holes > 0 and corners < 2:  # several objects, of which the frame cuts some
+        return inner_is_light
     # What is left fits both readings, so it is settled only in favour of the usual light on dark.
     scraps = outer.parts == 1 < inner.parts and outer.holes == 0
     if (inner_is_light and share < 0.25 and not scraps) or (scraps and not inner_is_light):

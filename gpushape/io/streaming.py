@@ -78,13 +78,10 @@ def _read_chunks(chunks: Iterator[Chunk], options: ReadOptions, workers: int) ->
         yield from (read_batch(chunk, options) for chunk in chain(first, chunks))
         return
 
-    # Reading one entry here loads the decoder and the tracer once, for every worker to inherit.
-    opening = read_batch([first[0].pop(0)], options)
     pool = _pool(min(workers, len(first) // 2))
     pending: deque[tuple[Chunk, Future[Batch]]] = deque()
     try:
         pending.extend((chunk, pool.submit(read_batch, chunk, options)) for chunk in first)
-        yield opening
         while pending:
             # Reading far ahead keeps the workers busy while the caller handles a batch.
             for chunk in islice(chunks, max(4 * workers, 24) - len(pending)):

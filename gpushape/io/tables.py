@@ -10,11 +10,13 @@ import numpy as np
 from gpushape.errors import InputError
 
 # In order of preference: "1,5;2,5" and "1,5 2,5" are pairs with decimal commas.
-SEPARATORS = "\t;| ,"
+_SEPARATORS = "\t;| ,"
 
 _NUMBER = re.compile(r"\s*[-+−]?(\d++([.,]\d*+)?|[.,]\d++)([eE][-+]?\d++)?\s*", re.ASCII)
 _THOUSANDS = re.compile(r"[-+]?(0|[1-9]\d{0,2}([.,]\d{3})?)")
-_COMMENT = re.compile(r"[#%]++(?!\w*+[,;\t][-\d\s\"])")  # but "#7,1,2" starts with an id
+_BOTH_MARKS = re.compile(r"[-+]?\d{1,3}((,\d{3})+\.|(\.\d{3})+,)\d+")
+# "#7,1,2" starts with an id and "#N/A,2" with a spreadsheet's error, so neither is a comment.
+_COMMENT = re.compile(r"[#%]++(?![\w/!?]*+[,;\t][-\d\s\"]|N/A|[A-Z/0]++[!?])")
 
 
 class Table(NamedTuple):
@@ -47,10 +49,7 @@ def parse_numeric(text: str) -> Table:
     ]
     kept = [lines[number - 1] for number in numbers]
     sample = [line[:2000] for line in kept[:: len(kept) // 32 + 1]]
-    scores = {choice: _rows_with_numbers(sample, choice) for choice in SEPARATORS}
-    separator = max(scores, key=scores.__getitem__)
-    if not scores[separator]:
-        raise InputError("it has no rows of x and y")
+    separator = _find_separator(sample)
     rows = split_rows(kept, separator)
     if len(rows) != len(kept):
         raise InputError("a quotation mark is not closed on its line")
@@ -58,8 +57,17 @@ def parse_numeric(text: str) -> Table:
     return Table(rows, numbers, split_rows(comments, separator), separator)
 
 
-def _rows_with_numbers(lines: list[str], separator: str) -> int:
-    return sum(sum(map(is_number, row)) >= 2 for row in split_rows(lines, separator))
+def _find_separator(lines: list[str]) -> str:
+    scores = {}
+    for separator in _SEPARATORS:
+        rows = [row for row in split_rows(lines, separator) if len(row) > 1]
+        scores[separator] = sum(sum(map(is_number, row)) >= 2 for row in rows)
+        grouped = [cell for row in rows for cell in row if _BOTH_MARKS.fullmatch(cell)]
+        if grouped and separator != " ":
+            raise InputError(f"{grouped[0]} has a thousands separator; save plain numbers")
+    if not any(scores.values()):
+        raise InputError("it has no rows of x and y as plain numbers")
+    return max(scores, key=scores.__getitem__)
 
 
 def to_numbers(cells: Sequence[str], separator: str) -> np.ndarray:

@@ -94,10 +94,10 @@ def _as_stack(array: np.ndarray) -> tuple[np.ndarray, bool]:
 def _load(entry: Entry) -> dict[str, np.ndarray]:
     """The file's arrays by name; a .npy file's has the name ""."""
     with entry.open() as file, _unpacking():
-        if not file.read(2).startswith((b"\x93N", b"PK")):
+        if (magic := file.read(2)) not in (b"\x93N", b"PK"):
             raise InputError("it is not a NumPy file")
         file.seek(0)
-        loaded = np.load(file) if entry.member else np.load(entry.path, mmap_mode="r")
+        loaded = np.load(file) if entry.member or magic == b"PK" else np.load(entry.path, "r")
         if isinstance(loaded, np.ndarray):
             return {"": np.asarray(loaded)}
         with loaded:

@@ -22,8 +22,9 @@ _SUBFILE_TYPE = 254  # a TIFF tag, whose lowest bit marks a thumbnail
 def read(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
     for id, image in pages(entry):
         try:
-            pixels = _labels(image) if options.objects == "labels" else None
-            if pixels is None:
+            if options.objects == "labels":
+                pixels = _labels(image)
+            else:
                 pixels = separate(image, options.foreground).mask
             yield from split(id, pixels, options, {})
         except InputError as error:
@@ -64,12 +65,12 @@ def _page_numbers(image: Image.Image) -> list[int]:
     return numbers
 
 
-def _labels(image: Image.Image) -> np.ndarray | None:
-    """The stored values [H,W], a colour counting as 0xRRGGBB; None for a 1-bit picture."""
+def _labels(image: Image.Image) -> np.ndarray:
+    """The stored values [H,W], a colour counting as 0xRRGGBB."""
     if image.format == "JPEG":
         raise InputError("JPEG blurs values, so it cannot hold labels; use --objects each")
     if image.mode == "1":
-        return None
+        return np.asarray(image.convert("L")) // 255
     if len(image.getbands()) == 1:
         return np.asarray(image)
     colours = np.asarray(image.convert("RGBA")).view(">u4")[..., 0]

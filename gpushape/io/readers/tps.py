@@ -87,7 +87,8 @@ def _join(curves: list[np.ndarray]) -> tuple[np.ndarray, int]:
     for _ in rest:
         gaps = np.linalg.norm(ends - chain[-1][-1], axis=2)
         nearest, backwards = divmod(int(gaps.argmin()), 2)
-        if gaps.min() >= math.dist(chain[-1][-1], chain[0][0]):
+        closing = math.dist(chain[-1][-1], chain[0][0])
+        if closing == 0 or closing < gaps.min():
             break
         chain.append(rest[nearest][::-1] if backwards else rest[nearest])
         ends[nearest] = np.inf

@@ -8,17 +8,14 @@ from typing import Any
 import numpy as np
 
 from gpushape.errors import InputError
-from gpushape.io.blocks import cut_at_breaks
+from gpushape.io.grouping import group_rows, is_in_runs
 from gpushape.io.items import Entry, Item, Skipped, as_outline, attempt, record_ids
 from gpushape.io.options import ReadOptions
 from gpushape.io.planar import project
 from gpushape.io.tables import Table, is_number, parse_numeric, to_numbers
 
-Columns = dict[str, list[str]]
-
 _LONGITUDE = "lon|long|lng|longitude"
 _AXES = (("x", "y"), (_LONGITUDE, "lat|latitude"), ("easting", "northing"), ("col|column", "row"))
-_ID = re.compile(r"(^|[\W_])(id|name)$|^(shape|outline|contour|polygon|object|specimen|file|image)")
 _TITLE_ROWS = 100
 
 
@@ -26,26 +23,16 @@ def read(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
     table = parse_numeric(entry.text())
     header, start, (x, y) = _layout(table)
     points, rows, lines = _points(table, start, x, y, len(header))
-    others = {
-        name or f"column {place + 1}": [row[place].strip() for row in rows]
-        for place, name in enumerate(header)
+    others = [
+        (title, [row[place].strip() for row in rows])
+        for place, title in enumerate(header)
         if place not in (x, y)
-    }
-    if keys := _keys(others):
-        members: dict[str, list[int]] = {}
-        for row, key in enumerate(keys):
-            members.setdefault(key, []).append(row)
-        ids = list(record_ids(entry.name, list(members)))
-        groups = [np.array(group) for group in members.values()]
-    else:
-        groups = cut_at_breaks(points, lines)
-        ids = (
-            [entry.name] if len(groups) == 1 else list(record_ids(entry.name, [None] * len(groups)))
-        )
-
+    ]
+    keys, groups = group_rows(points, lines, others)
+    ids = [entry.name] if keys == [None] else record_ids(entry.name, keys)
     in_degrees = _names(header[x], _LONGITUDE)
     y_sign = options.y_sign("up" if in_degrees or _names(header[x], "easting") else "down")
-    named = {name: cells for name, cells in others.items() if name in header}
+    named = {title: cells for title, cells in others if title}
     for id, group in zip(ids, groups, strict=True):
         yield attempt(_item, id, points[group], in_degrees, y_sign, _shared(named, group))
 
@@ -70,7 +57,8 @@ def _layout(table: Table) -> tuple[list[str], int, tuple[int, int]]:
     width = mode(map(len, data))
     numeric = mode(tuple(map(is_number, row)) for row in data if len(row) == width)
     above = table.rows[:_TITLE_ROWS]
-    first = next((i for i, row in enumerate(above) if tuple(map(is_number, row)) == numeric), 0)
+    patterns = [tuple(map(is_number, row[:width])) for row in above]
+    first = patterns.index(numeric) if numeric in patterns else 0
 
     candidates = [(0, row) for row in table.comments] + list(enumerate(above[:first], 1))
     for start, row in reversed(candidates):
@@ -79,7 +67,7 @@ def _layout(table: Table) -> tuple[list[str], int, tuple[int, int]]:
             header.insert(0, "")  # R gives its row names no title
         axes = _named_axes(header) if len(header) >= width else None
         if axes and all(place < width and numeric[place] for place in axes):
-            return header[:width], start, axes
+            return header, start, axes
 
     if first and len(above[first - 1]) == width and any(map(is_number, above[first - 1])):
         first -= 1  # no title but a damaged point, to be reported with its line
@@ -113,18 +101,12 @@ def _unnamed_axes(rows: list[list[str]], numeric: tuple[bool, ...]) -> tuple[int
 
 
 def _is_bookkeeping(cells: list[str]) -> bool:
-    if _is_in_runs(cells):
+    if is_in_runs(cells):
         return True
     if not all(cell.isdecimal() and len(cell) < 18 for cell in cells):
         return False
     counter = np.array([int(cell) for cell in cells])
     return bool(counter[0] <= 1 and ((np.diff(counter) == 1) | (counter[1:] == counter[0])).all())
-
-
-def _is_in_runs(cells: list[str]) -> bool:
-    """Whether each value fills one run of rows, long enough on average for an outline."""
-    runs = 1 + sum(map(str.__ne__, cells, cells[1:]))
-    return runs == len(set(cells)) and 3 * runs <= len(cells) + 1
 
 
 def _points(
@@ -149,31 +131,7 @@ def _points(
     return points[usable], kept, lines[usable]
 
 
-def _keys(columns: Columns) -> list[str]:
-    """Which outline each row belongs to; empty if no column says."""
-    telling: list[list[str]] = []
-    for name, cells in columns.items():
-        filled = _fill_down(cells)
-        count = len(set(filled))
-        if _ID.search(name.lower()):
-            tells = 2 * count <= len(filled) and any(filled)
-        else:
-            tells = count > 1 and _is_in_runs(filled)
-            if name.startswith("column ") and count > 2 and not tells and not is_number(filled[0]):
-                raise InputError(f"its {name} holds words, but not an id for each outline's rows")
-        if tells:
-            telling.insert(0 if _ID.search(name.lower()) else len(telling), filled)
-    joined = ["/".join(parts) for parts in zip(*telling, strict=True)]
-    return next((cells for cells in telling if len(set(cells)) == len(set(joined))), joined)
-
-
-def _fill_down(cells: list[str]) -> list[str]:
-    """Spreadsheets write a merged cell's value in its first row only."""
-    last = ""
-    return [(last := cell or last) for cell in cells] if "" in cells else cells
-
-
-def _shared(columns: Columns, rows: np.ndarray) -> dict[str, Any]:
+def _shared(columns: dict[str, list[str]], rows: np.ndarray) -> dict[str, Any]:
     """The values that all of an outline's rows agree on."""
     values = {name: {cells[row] for row in rows.tolist()} - {""} for name, cells in columns.items()}
     return {name: found.pop() for name, found in values.items() if len(found) == 1}
