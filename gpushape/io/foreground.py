@@ -10,9 +10,7 @@ from PIL import Image
 from gpushape.errors import InputError
 from gpushape.io.options import Foreground
 from gpushape.io.polarity import border, light_is_object
-
-_MIN_CONTRAST = 8  # grey levels between object and background
-_MIN_SEPARATION = 4.5  # background deviations between them; cutting pure noise gives under 4
+from gpushape.io.tones import is_drawing, is_label_image, otsu
 
 
 class Separation(NamedTuple):
@@ -79,7 +77,7 @@ def _by_two_levels(
 def _by_grey(values: np.ndarray, foreground: Foreground) -> Separation:
     if levels := _two_levels(values):
         return _by_two_levels(*levels, foreground)
-    if foreground != "dark" and _is_label_image(values):
+    if foreground != "dark" and is_label_image(values):
         return Separation(values > 0, "labels on zero", "above 0")
     if values.dtype != np.uint8:
         low, high = float(values.min()), float(values.max())
@@ -102,22 +100,20 @@ def _by_colour(image: Image.Image, foreground: Foreground) -> Separation:
 def _by_contrast(channels: list[np.ndarray], foreground: Foreground) -> Separation:
     """Cuts by the distance from the border's colour, in uint8 channels [H,W]."""
     if foreground != "auto":
-        level, _ = _otsu(channels[0])
+        level, _ = otsu(channels[0])
         return _oriented(channels[0] > level, foreground, f"brightness {level} of 255")
 
     colour = _border_colour(channels)
     distances = (_distance(*pair) for pair in zip(channels, colour, strict=True))
     contrast = reduce(np.maximum, distances)
-    if _is_flat(contrast):  # a drawing, in which even a pale region is meant
-        level = int(contrast.max()) // 8
-        clear = contrast.max() >= _MIN_CONTRAST
-    else:
-        level, clear = _otsu(contrast)
-    if not clear:
-        raise InputError(
-            "no object stands out from the background; "
-            "--foreground light or --foreground dark cuts by brightness anyway"
-        )
+    level = int(contrast.max()) // 8  # in a drawing, even a pale region is meant
+    if level == 0 or not is_drawing(contrast, level):
+        level, clear = otsu(contrast)
+        if not clear:
+            raise InputError(
+                "no object stands out from the background; "
+                "--foreground light or --foreground dark cuts by brightness anyway"
+            )
     unlike = contrast > level
     farthest = np.unravel_index(contrast.argmax(), contrast.shape)
     is_light = sum(int(channel[farthest]) for channel in channels) > sum(colour)
@@ -142,37 +138,3 @@ def _distance(channel: np.ndarray, value: int) -> np.ndarray:
         return channel
     row = np.full(channel.shape[1], value, np.uint8)  # NumPy vectorises rows, but not scalars
     return np.maximum(channel, row) - np.minimum(channel, row)
-
-
-def _is_label_image(values: np.ndarray) -> bool:
-    """Flat regions and zeros, unless the border shows them to be a drawing on a pale page."""
-    if values.dtype.kind == "f" and (values % 1).any():
-        return False
-    rim = border(values)
-    pale = rim[rim >= 64]
-    on_a_page = 2 * (pale == values.max()).sum() > len(rim) or (rim == pale.max(initial=64)).all()
-    return bool(values.min() <= 0 and not on_a_page and _is_flat(values))
-
-
-def _is_flat(values: np.ndarray) -> bool:
-    """Whether the levels between 0 and the top fill regions, unlike soft edges and noise."""
-    pixels, width = values.ravel(), values.shape[1]
-    here, below = pixels[:-width], pixels[width:]
-    between = (here > 0) & (here < values.max())
-    level = between & (here == below) & (here == pixels[1 : len(here) + 1])
-    return bool(2 * np.count_nonzero(level) >= np.count_nonzero(between))
-
-
-def _otsu(values: np.ndarray) -> tuple[int, bool]:
-    """Otsu's level for uint8 values, and whether what lies above it is clear of what lies below."""
-    counts = np.array(Image.fromarray(values).histogram(), np.float64)
-    levels = np.arange(256.0)
-    below, total, squares = np.cumsum([counts, counts * levels, counts * levels**2], axis=1)
-    above = below[-1] - below
-    low_mean, high_mean = total / below.clip(1), (total[-1] - total) / above.clip(1)
-    merit = below * above * (high_mean - low_mean) ** 2
-    best = np.flatnonzero(merit == merit.max())
-    level = int(best[len(best) // 2])  # the middle of a gap in the histogram
-    deviation = np.sqrt(max(squares[level] / max(below[level], 1) - low_mean[level] ** 2, 0))
-    gap = high_mean[level] - low_mean[level]
-    return level, bool(gap >= max(_MIN_CONTRAST, _MIN_SEPARATION * deviation))

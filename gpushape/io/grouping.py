@@ -1,7 +1,9 @@
 """Which rows of a table of points make one outline."""
 
+import math
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -28,6 +30,11 @@ def group_rows(
         groups = _cut_at_breaks(points, lines)
         if len(groups) == 1:
             _refuse_scattered_ids(named, columns)
+        elif all(_leads_on(points[a], points[b]) for a, b in pairwise(groups)):
+            raise InputError(
+                f"it is unclear whether a new outline starts on line {lines[groups[1][0]]}; "
+                "remove the blank line above it, or add an id column"
+            )
         return [None] * len(groups), groups
 
     joined = ["/".join(parts) for parts in zip(*telling, strict=True)]
@@ -60,6 +67,12 @@ def _follows_outlines(cells: list[str], points: np.ndarray) -> bool:
     changes = np.array([False, *map(str.__ne__, cells, cells[1:])])
     outlines = _cut_at_breaks(points, np.cumsum(1 + changes))
     return len(outlines) - 1 > changes.sum() / 2
+
+
+def _leads_on(before: np.ndarray, after: np.ndarray) -> bool:
+    """Whether the step from one piece to the next is shorter than closing either."""
+    closing = min(math.dist(piece[0], piece[-1]) for piece in (before, after))
+    return math.dist(before[-1], after[0]) < closing
 
 
 def _refuse_scattered_ids(named: list[list[str]], columns: list[Column]) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from zipfile import BadZipFile
 
 from gpushape.errors import InputError
+from gpushape.io.garbage import collection_paused
 from gpushape.io.items import Entry, Item, Skipped
 from gpushape.io.options import DEFAULT_OPTIONS, MAX_JSON_BYTES, ReadOptions
 from gpushape.io.readers import arrays, coco, geojson, pictures, tps, xy, yolo
@@ -69,7 +70,8 @@ def _read_text(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
 def _read_json(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
     text = entry.text(MAX_JSON_BYTES)
     try:
-        document = json.loads(text, parse_constant=lambda _: None)
+        with collection_paused():
+            document = json.loads(text, parse_constant=lambda _: None)
     except (ValueError, RecursionError) as error:
         raise InputError(f"it is not valid JSON: {error}") from None
     if geojson.recognises(document):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpushape.errors import InputError
+from gpushape.io.garbage import collection_paused
 
 # In order of preference: "1,5;2,5" and "1,5 2,5" are pairs with decimal commas.
 _SEPARATORS = "\t;| ,"
@@ -34,7 +35,8 @@ def split_rows(lines: Iterable[str], separator: str) -> list[list[str]]:
     if separator == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
     try:
-        return list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+        with collection_paused():
+            return list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
     except csv.Error as error:
         raise InputError(f"it cannot be split into cells: {error}") from None
 

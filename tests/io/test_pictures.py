@@ -50,6 +50,9 @@ FORMS = {
     "noisy.jpg": noisy(grey(MASK, 40, 220)),
     "noisy-colour.jpg": noisy(paint(MASK, (30, 110, 40), (235, 235, 240))),
     "noisy-cmyk.jpg": noisy(paint(MASK, (20, 20, 20), (240, 240, 240))).convert("CMYK"),
+    "gradient.png": grey(MASK, 30, np.linspace(170, 250, 72).round(-1)),
+    "gradient-from-black.png": grey(MASK, 250, np.linspace(0, 12, 72)),
+    "two-blacks.gif": grey(MASK, 255, 3 * (np.arange(72) > 30)),
     "noisy-on-black.png": noisy(grey(MASK), 5),
 }
 

@@ -108,6 +108,7 @@ def test_columns_that_an_outline_agrees_on_become_metadata(tmp_path):
         ("x,y\n0,0\n#DIV/0!,0\n4,4\n0,4\n", "line 3"),
         ("x;y\n980,5;10\n1.020,5;10\n1.020,5;50\n", "thousands"),
         ("some notes\non the scans\n", "no rows of x and y"),
+        (rows(F[:5]) + "\n" + rows(F[5:]), "new outline starts on line 7"),
         ("0,0\n1,1\n", "fewer than three points"),
         ("0,0\n1,1\n2,2\n3,3\n", "zero area"),
     ],
