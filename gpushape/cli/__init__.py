@@ -1,0 +1,56 @@
+"""The command line: arguments in, tables out.
+
+Commands import the library inside their bodies, so that `--help` does not wait for torch.
+"""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from gpushape import __version__
+from gpushape.cli import building, curating, demo, explaining, measuring, searching, upkeep
+from gpushape.cli.output import say
+from gpushape.errors import GpushapeError
+
+_COMMANDS = {
+    "Search": (demo.demo, building.index, searching.search, measuring.distances),
+    "Understand": (explaining.inspect, explaining.compare, curating.duplicates, curating.outliers),
+    "Learn from labels": (measuring.evaluate, measuring.fit),
+    "Look after an index": (
+        upkeep.info,
+        upkeep.export,
+        upkeep.remove,
+        upkeep.compact,
+        upkeep.verify,
+    ),
+}
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+for panel, commands in _COMMANDS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"gpushape {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_show_version)
+    ] = False,
+) -> None:
+    """Find similar 2D shapes, on CUDA or the CPU."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="gpushape")
+    except (GpushapeError, OSError, MemoryError) as error:
+        for line in (str(error) or "out of memory").splitlines():
+            say(f"error: {line}")
+        sys.exit(1)

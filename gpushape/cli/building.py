@@ -1,0 +1,61 @@
+"""The `index` command."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from gpushape.cli import inputs
+from gpushape.cli import options as o
+from gpushape.cli.output import counted, progress
+
+
+def index(
+    sources: o.Sources,
+    out: Annotated[Path, Option("--out", "-o", metavar="INDEX", help="The index's folder.")],
+    model: o.ModelPath = None,
+    workers: Annotated[
+        int | None, Option(min=0, help="Processes that decode.", show_default="one a core")
+    ] = None,
+    device: o.Device = None,
+    foreground: o.Foreground = o.Foregrounds.auto,
+    objects: o.Objects = o.ObjectChoices.largest,
+    ignore: o.Ignore = None,
+    y_axis: o.YAxis = o.YAxes.auto,
+    strict: o.Strict = False,
+) -> None:
+    """Build or extend an index. Unchanged files are passed over, so a rerun resumes."""
+    from gpushape.index import ShapeIndex, Skip, join
+    from gpushape.io import discover
+
+    started = time.perf_counter()
+    options = inputs.read_options(foreground, objects, ignore, y_axis)
+    with join(device) as team:
+        if not team.leads:
+            return
+        if next(discover(sources, options), None) is None:  # before the index's folder is made
+            raise inputs.no_shapes(sources)
+        with ShapeIndex(out, model=model, team=team) as shapes, progress("Indexing") as advance:
+
+            def report(count: int, skipped: list[Skip]) -> None:
+                advance(count)
+                inputs.report_skips(skipped)
+
+            summary = shapes.add_files(sources, options, workers, report)
+            total = len(shapes)
+
+    inputs.report_several_objects(summary.several_objects, options)
+    if not (summary.added or summary.replaced or summary.unchanged):
+        raise inputs.no_shapes(sources)
+    counts = {
+        "replaced": summary.replaced,
+        "unchanged": summary.unchanged,
+        "removed": summary.removed,
+        "skipped": len(summary.skipped),
+    }
+    others = "".join(f", {count:,} {what}" for what, count in counts.items() if count)
+    seconds = time.perf_counter() - started
+    print(f"{summary.added:,} added{others} in {seconds:.1f} s; the index holds", end=" ")
+    print(f"{counted(total, 'shape')}.")
+    inputs.enforce(strict, summary.skipped)

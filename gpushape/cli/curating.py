@@ -1,0 +1,61 @@
+"""The `duplicates` and `outliers` commands."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from gpushape.cli import options as o
+from gpushape.cli import pages
+from gpushape.cli.inputs import open_index
+from gpushape.cli.output import check_page, counted, print_rows, progress, say
+
+
+def duplicates(
+    index: o.IndexPath,
+    other: Annotated[
+        Path | None, Argument(metavar="[OTHER]", help="Look for the originals in this index.")
+    ] = None,
+    threshold: Annotated[
+        float | None, Option(help="The largest apbap distance between copies.")
+    ] = None,
+    mirror: o.Mirror = True,
+    html: o.Html = None,
+    form: o.Format = o.Formats.table,
+    device: o.Device = None,
+) -> None:
+    """List the shapes that are copies of an earlier one, or of one in another index."""
+    check_page(html)
+    with (
+        open_index(index, device) as shapes,
+        open_index(other, device) if other else nullcontext(shapes) as reference,
+    ):
+        with progress("Comparing"):
+            found = shapes.duplicates(reference if other else None, threshold, mirror)
+        print_rows((copy._asdict() for copy in found), ("id", "original", "distance"), form)
+        say(f"Found {counted(len(found), 'duplicate')} among {counted(len(shapes), 'shape')}.")
+        if html:
+            pages.duplicates(html, shapes, reference, found)
+
+
+def outliers(
+    index: o.IndexPath,
+    count: Annotated[int, Option("--count", "-k", min=1, help="How many to list.")] = 20,
+    neighbours: Annotated[
+        int | None, Option(min=1, help="How many neighbours a score averages over.")
+    ] = None,
+    where: o.Where = None,
+    html: o.Html = None,
+    form: o.Format = o.Formats.table,
+    device: o.Device = None,
+) -> None:
+    """List the shapes that are least like any others."""
+    check_page(html)
+    with open_index(index, device) as shapes:
+        with progress("Comparing"):
+            found = shapes.outliers(count, neighbours, where)
+        rows = ({"rank": rank, **outlier._asdict()} for rank, outlier in enumerate(found, 1))
+        print_rows(rows, ("rank", "id", "score", "nearest"), form)
+        if html:
+            pages.outliers(html, shapes, found)

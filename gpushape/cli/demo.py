@@ -1,0 +1,60 @@
+"""The `demo` command."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from gpushape.cli import options as o
+from gpushape.cli import pages
+from gpushape.cli.output import print_rows, progress, say
+from gpushape.cli.searching import COLUMNS
+from gpushape.errors import InputError
+
+_SHAPES = 240
+_QUERIES = (7, 42, 108)
+_SIDE = 160
+
+
+def demo(
+    out: Annotated[Path, Option("--out", "-o", help="A folder for the demo's files.")] = Path(
+        "gpushape-demo"
+    ),
+    form: o.Format = o.Formats.table,
+    device: o.Device = None,
+) -> None:
+    """Generate pictures of shapes, index them, search them, and write a page of the results."""
+    from gpushape.index import ShapeIndex
+    from gpushape.io import load
+
+    path = out / "demo.index"
+    if not path.exists() and any(out.glob("*")):
+        raise InputError(f"{out} holds other files; choose a new folder with --out")
+    with ShapeIndex(path, device) as index:
+        with progress("Indexing"):
+            _draw(out / "shapes", out / "queries")
+            index.add(out / "shapes")
+        say(f"Indexed {len(index)} generated shapes. The queries are turned, mirrored copies.")
+        with progress("Searching"):
+            queries = load(out / "queries")
+            results = index.search(queries, k=6)
+        print_rows(results.rows(), COLUMNS, form)
+        pages.search(out / "search.html", index, results, queries.contours.points, "accurate")
+    say(f"Try: {shlex.join(['gpushape', 'search', str(path), str(out / 'shapes' / '000.png')])}")
+
+
+def _draw(shapes: Path, queries: Path) -> None:
+    from PIL import Image
+
+    from gpushape.geometry import generate, rasterize
+
+    shapes.mkdir(exist_ok=True)
+    queries.mkdir(exist_ok=True)
+    masks = rasterize((generate(_SHAPES) * 0.45 + 0.5) * _SIDE, (_SIDE, _SIDE), strokes=True)
+    for number, mask in enumerate(masks.numpy()):
+        Image.fromarray(mask).save(shapes / f"{number:03}.png")
+        if number in _QUERIES:
+            mirrored = Image.fromarray(mask[::-1]).convert("L")
+            turned = mirrored.rotate(35, Image.Resampling.BILINEAR, expand=True)
+            turned.save(queries / f"like-{number:03}.png")

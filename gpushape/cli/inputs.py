@@ -1,0 +1,84 @@
+"""Opens what the arguments name, and reports the inputs that gave no shape."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gpushape.cli.output import counted, progress, say
+from gpushape.errors import InputError
+
+if TYPE_CHECKING:
+    from gpushape.index import ShapeIndex
+    from gpushape.index.catalogue import Id
+    from gpushape.io import Batch, ReadOptions
+
+
+def read_options(foreground: Any, objects: Any, ignore: int | None, y_axis: Any) -> "ReadOptions":
+    from gpushape.io import ReadOptions
+
+    return ReadOptions(foreground.value, objects.value, ignore, y_axis.value)
+
+
+def open_index(path: Path, device: str | None) -> "ShapeIndex":
+    from gpushape.index import ShapeIndex
+
+    return ShapeIndex(path, device, create=False)
+
+
+def load_shapes(sources: Sequence[Path], options: "ReadOptions") -> "Batch":
+    from gpushape.io import Batch, discover, stream
+
+    batches = []
+    with progress("Reading") as advance:
+        for batch in stream(discover(sources, options), options):
+            batches.append(batch)
+            advance(len(batch))
+            report_skips(batch.skipped)
+    whole = Batch.cat(batches)
+    if not whole.ids:
+        raise no_shapes(sources)
+    report_several_objects(int((whole.contours.parts > 1).sum()), options)
+    return whole
+
+
+def optional_labels(batch: "Batch", how: str) -> list[str] | None:
+    """Labels that were asked for must exist; "auto" may do without, and says so."""
+    from gpushape.io.labels import find_labels
+
+    try:
+        return None if how == "none" else find_labels(batch.ids, how, batch.metadata)
+    except InputError as error:
+        if how != "auto":
+            raise
+        say(f"Fitting without labels: {error}")
+        return None
+
+
+def no_shapes(sources: Sequence[Path]) -> InputError:
+    return InputError(f"found no shape in {', '.join(map(str, sources))}")
+
+
+def stored_ids(index: "ShapeIndex", texts: Iterable[str]) -> list["Id"]:
+    """An argument is always text, so it names an integer id where the index has no such string."""
+    return [
+        int(text) if text.removeprefix("-").isdecimal() and text not in index else text
+        for text in texts
+    ]
+
+
+def report_skips(skipped: Iterable[Any]) -> None:
+    for skip in skipped:
+        say(f"skipped {skip.id}: {skip.reason}")
+
+
+def report_several_objects(count: int, options: "ReadOptions") -> None:
+    if count and options.objects == "largest":
+        say(
+            f"Kept only the largest of several objects in {counted(count, 'input')}; "
+            "--objects each keeps them all."
+        )
+
+
+def enforce(strict: bool, skipped: Sequence[Any]) -> None:
+    if strict and skipped:
+        raise InputError(f"--strict: skipped {counted(len(skipped), 'input')}")

@@ -1,0 +1,93 @@
+"""Hands results, with their stored outlines, to the page writer."""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby, islice
+from operator import attrgetter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gpushape.cli.output import counted, write_page
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from gpushape.evaluation import Evaluation
+    from gpushape.index import Duplicate, Outlier, Results, ShapeIndex
+    from gpushape.index.catalogue import Id
+    from gpushape.report import Card
+
+# Beyond these a browser struggles. The printed rows are always complete.
+_SECTIONS = 1000
+_CARDS_A_SECTION = 100
+
+
+def search(
+    path: Path, index: "ShapeIndex", results: "Results", queries: "Tensor", method: str
+) -> None:
+    from gpushape.report import Card, Section, gallery_page
+
+    sections = []
+    for name, outline, matches in islice(
+        zip(results.queries, queries, results, strict=True), _SECTIONS
+    ):
+        cards = _cards(index, [(match.id, match.distance) for match in matches])
+        sections.append(Section(_title(name, len(matches)), cards, Card(name, outline)))
+    summary = f"Nearest of {counted(len(index), 'shape')}, by the {method} method."
+    write_page(path, gallery_page("Search results", sections, summary + _cut(len(results))))
+
+
+def duplicates(
+    path: Path, index: "ShapeIndex", reference: "ShapeIndex", found: Sequence["Duplicate"]
+) -> None:
+    from gpushape.report import Section, gallery_page
+
+    groups = [list(group) for _, group in groupby(found, attrgetter("original"))]
+    sections = []
+    for group in groups[:_SECTIONS]:
+        [lead] = _cards(reference, [(group[0].original, None)])
+        cards = _cards(index, [(copy.id, copy.distance) for copy in group])
+        sections.append(Section(_title(lead.id, len(group)), cards, lead))
+    summary = f"{counted(len(found), 'duplicate')} of {counted(len(groups), 'original')}."
+    write_page(path, gallery_page("Duplicates", sections, summary + _cut(len(groups))))
+
+
+def outliers(path: Path, index: "ShapeIndex", found: Sequence["Outlier"]) -> None:
+    from gpushape.report import Section, gallery_page
+
+    cards = _cards(index, [(outlier.id, outlier.score) for outlier in found])
+    section = Section(_title("Farthest from their neighbours", len(found)), cards)
+    write_page(path, gallery_page("Outliers", [section], f"Of {counted(len(index), 'shape')}."))
+
+
+def evaluation(path: Path, found: "Evaluation", outlines: "Tensor", method: str) -> None:
+    from gpushape.report import ClassScore, evaluation_page
+
+    scores = {
+        "Bull's eye": found.bulls_eye,
+        "Mean average precision": found.mean_average_precision,
+        "Recognition": found.recognition,
+    }
+    classes = [
+        ClassScore(kind.label, kind.score, kind.count, outlines[kind.example], kind.confused_with)
+        for kind in found.classes
+    ]
+    summary = f"{counted(len(outlines), 'shape')}, by the {method} method."
+    page = evaluation_page("Evaluation", scores, found.recall, found.precision, classes, summary)
+    write_page(path, page)
+
+
+def _cards(index: "ShapeIndex", scored: Iterable[tuple["Id", float | None]]) -> list["Card"]:
+    from gpushape.report import Card
+
+    distances = dict(islice(scored, _CARDS_A_SECTION))
+    ids = list(distances)
+    return list(map(Card, ids, index.outlines(ids), distances.values(), index.metadata(ids)))
+
+
+def _title(name: "Id", cards: int) -> str:
+    cut = f" (the first {_CARDS_A_SECTION} of {cards:,})" if cards > _CARDS_A_SECTION else ""
+    return f"{name}{cut}"
+
+
+def _cut(sections: int) -> str:
+    return f" Shows the first {_SECTIONS:,} of {sections:,}." if sections > _SECTIONS else ""

@@ -1,0 +1,63 @@
+"""The commands that look after an index."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from gpushape.cli import options as o
+from gpushape.cli.inputs import open_index, stored_ids
+from gpushape.cli.output import check_target, counted, print_rows, progress
+from gpushape.errors import InputError
+
+
+def info(index: o.IndexPath, form: o.Format = o.Formats.table, device: o.Device = None) -> None:
+    """Show how many shapes an index holds, and its size."""
+    with open_index(index, device) as shapes:
+        facts = shapes.info()
+    print_rows([facts], list(facts), form)
+
+
+def export(
+    index: o.IndexPath,
+    out: Annotated[Path, Option("--out", "-o", help="A .npz or .jsonl file.")],
+    where: o.Where = None,
+    device: o.Device = None,
+) -> None:
+    """Write an index's ids, outlines and codes to one file."""
+    check_target(out)
+    with open_index(index, device) as shapes, progress("Exporting"):
+        count = shapes.export(out, where)
+    print(f"Exported {counted(count, 'shape')}.")
+
+
+def remove(
+    index: o.IndexPath,
+    ids: Annotated[list[str] | None, Argument(metavar="ID...", help="What to remove.")] = None,
+    where: Annotated[
+        list[str] | None, Option(help="Remove the shapes that meet a condition, such as 'area<20'.")
+    ] = None,
+    device: o.Device = None,
+) -> None:
+    """Remove shapes from an index."""
+    if bool(ids) == bool(where):
+        raise InputError("give either ids or --where")
+    with open_index(index, device) as shapes:
+        count = shapes.remove(stored_ids(shapes, ids) if ids else shapes.ids(where))
+        print(f"{count:,} removed; the index holds {counted(len(shapes), 'shape')}.")
+
+
+def compact(index: o.IndexPath, device: o.Device = None) -> None:
+    """Free the space of removed shapes, and join small segments."""
+    with open_index(index, device) as shapes, progress("Compacting"):
+        before = shapes.info()["bytes"]
+        shapes.compact()
+        after = shapes.info()["bytes"]
+    print(f"Compacted {before:,} bytes to {after:,}.")
+
+
+def verify(index: o.IndexPath, device: o.Device = None) -> None:
+    """Check every byte of an index against its checksums."""
+    with open_index(index, device) as shapes, progress("Verifying"):
+        count = shapes.verify()
+    print(f"OK: checked {counted(count, 'shape')}.")

@@ -1,0 +1,19 @@
+"""Storage and search: an index is a folder of immutable segments and one SQLite catalogue."""
+
+from gpushape.index.duplicates import Duplicate
+from gpushape.index.outliers import Outlier
+from gpushape.index.results import Match, Results, Skip, Summary
+from gpushape.index.shape_index import ShapeIndex
+from gpushape.index.team import Team, join
+
+__all__ = [
+    "Duplicate",
+    "Match",
+    "Outlier",
+    "Results",
+    "ShapeIndex",
+    "Skip",
+    "Summary",
+    "Team",
+    "join",
+]

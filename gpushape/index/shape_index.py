@@ -1,0 +1,234 @@
+"""The index as users see it. Each method hands its work to a module of its own."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gpushape.errors import InputError, StorageError
+from gpushape.index.adding import add_shapes
+from gpushape.index.catalogue import FORMAT, Id
+from gpushape.index.devices import choose_device
+from gpushape.index.duplicates import Duplicate, find_between, find_within, rule_of
+from gpushape.index.export import export, outlines_of
+from gpushape.index.filters import Where
+from gpushape.index.ingest import Encoder, Progress, ingest
+from gpushape.index.outliers import NEIGHBOURS, Outlier, find_outliers
+from gpushape.index.queries import Queries, are_paths
+from gpushape.index.results import Results, Summary, entries_of, fields_of
+from gpushape.index.rows import Metadata, as_id, as_ids
+from gpushape.index.search import Plan, search
+from gpushape.index.snapshot import Reader, keys_of
+from gpushape.index.store import Folder, Memory, Store
+from gpushape.index.team import Team
+from gpushape.index.verify import verify
+from gpushape.index.writer import writing
+from gpushape.io import ReadOptions, Sources, discover
+from gpushape.io.options import DEFAULT_OPTIONS
+from gpushape.methods import Model
+
+Ids = Id | Iterable[Id]
+PathLike = str | os.PathLike[str]
+
+
+class ShapeIndex:
+    """A searchable collection of shapes. Each change is on disk when its method returns.
+
+    Args:
+        path: The index's folder. Without one, the index lives in memory.
+        device: Where to compute. By default CUDA if present.
+        model: The recipe of a new index. An existing index keeps its own, and refuses another.
+        create: Whether to start an index where there is none.
+        team: The ranks to share builds and searches with, from `gpushape.index.join`.
+    """
+
+    def __init__(
+        self,
+        path: PathLike | None = None,
+        device: str | torch.device | None = None,
+        model: Model | PathLike | None = None,
+        *,
+        create: bool = True,
+        team: Team | None = None,
+    ) -> None:
+        self._team = team or Team(choose_device(device))
+        self.device = self._team.device
+        self.path = None if path is None else Path(path).expanduser()
+        self._store: Store = Memory() if self.path is None else Folder(self.path)
+        wanted = Model.load(model) if isinstance(model, str | os.PathLike) else model
+        if not self._store.exists():
+            if not create:
+                raise StorageError(f"there is no index at {path}")
+            self._store.create((wanted or Model.default()).to_bytes())
+        with self._store.connected() as catalogue:
+            self.model = Model.from_bytes(catalogue.model())
+        if wanted is not None and wanted != self.model:
+            raise InputError(f"the index {path} was built with another model; start a new index")
+        self._catalogue = self._store.connect()
+        self._reader = Reader(self._store, self._catalogue, self.device)
+
+    def add(self, shapes: Any, ids: Ids | None = None, metadata: Metadata | None = None) -> Summary:
+        """Adds masks, outlines or contours, or the shapes in files, as `add_files` does.
+
+        Args:
+            ids: Strings or integers. By default the next unused integers. An id that is stored
+                with another shape or other metadata is an error, and then nothing is added.
+            metadata: A dict for each shape, or one dict of columns.
+        """
+        if not are_paths(shapes):
+            return add_shapes(self._store, self.model, self.device, shapes, ids, metadata, False)
+        if ids is not None or metadata is not None:
+            raise InputError(
+                "files bring their own ids and metadata; to choose others, add "
+                "gpushape.io.load(paths).contours"
+            )
+        return self.add_files(shapes)
+
+    def replace(self, shapes: Any, ids: Ids, metadata: Metadata | None = None) -> Summary:
+        """Like `add`, but overwrites the shape and the metadata of each id that exists."""
+        return add_shapes(self._store, self.model, self.device, shapes, ids, metadata, True)
+
+    def add_files(
+        self,
+        sources: Sources,
+        options: ReadOptions = DEFAULT_OPTIONS,
+        workers: int | None = None,
+        progress: Progress = lambda shapes, skipped: None,
+    ) -> Summary:
+        """Indexes files, folders and archives. Unchanged files are passed over, so a rerun resumes.
+
+        Args:
+            workers: How many processes decode. By default one a core.
+            progress: Called with the number of shapes handled, and the skips, since its last call.
+        """
+        findings, encoder = discover(sources, options), Encoder(self.model, options, workers)
+        with writing(self._store) as writer, self._store.connected() as lookup:
+            return ingest(writer, lookup, findings, encoder, self._team, progress)
+
+    def remove(self, ids: Ids) -> int:
+        """Removes shapes and returns how many. If an id is unknown, none is removed."""
+        with writing(self._store) as writer:
+            keys = keys_of(writer.catalogue, list(dict.fromkeys(as_ids(ids))))
+            writer.remove(keys)
+        return len(keys)
+
+    def search(
+        self,
+        queries: Any = None,
+        k: int | None = None,
+        method: str = "accurate",
+        *,
+        ids: Ids | None = None,
+        where: Where | None = None,
+        radius: float | None = None,
+        rerank: str | None = None,
+        shortlist: int | None = None,
+        mirror: bool = True,
+        options: ReadOptions = DEFAULT_OPTIONS,
+    ) -> Results:
+        """Finds each query's nearest shapes. Equal distances keep the order of adding.
+
+        Args:
+            queries: Masks, outlines, contours, or paths that are read with `options`.
+            k: The most matches for a query. By default 10, or all that lie within `radius`.
+            ids: Stored shapes to search with, in place of `queries`.
+            where: Conditions that matches must meet, such as `{"area": {">": 50}}`.
+            rerank: "lcdp" re-ranks by diffusion among each query's neighbours.
+            shortlist: How many of the nearest `fast` codes an alignment method re-scores.
+            mirror: Whether a shape matches its mirror image.
+        """
+        if (queries is None) == (ids is None):
+            raise InputError("search needs either queries or ids")
+        plan = Plan(self.model, method, mirror, k, radius, rerank, shortlist)
+        given = Queries.of(queries, options, self.device) if ids is None else as_ids(ids)
+        with self._reader.snapshot() as snapshot:
+            asked = given if isinstance(given, Queries) else Queries.stored(given, snapshot)
+            allowed = snapshot.allowed(where)
+            ranking = search(snapshot.gallery, self._team, plan, asked.steps, allowed)
+            return asked.results(ranking, snapshot.catalogue)
+
+    def duplicates(
+        self, other: "ShapeIndex | None" = None, threshold: float | None = None, mirror: bool = True
+    ) -> list[Duplicate]:
+        """The shapes that are copies of an earlier one, or of one in `other`."""
+        rule = rule_of(threshold, mirror)
+        with self._reader.snapshot() as snapshot:
+            if other is None:
+                return find_within(snapshot, rule)
+            with other._reader.snapshot() as reference:
+                return find_between(snapshot, reference, other.model, rule)
+
+    def outliers(
+        self, count: int = 20, neighbours: int | None = None, where: Where | None = None
+    ) -> list[Outlier]:
+        """The shapes that lie farthest, on average, from their nearest neighbours."""
+        with self._reader.snapshot() as snapshot:
+            return find_outliers(snapshot, count, neighbours or NEIGHBOURS, snapshot.allowed(where))
+
+    def ids(self, where: Where | None = None) -> list[Id]:
+        """In the order of adding."""
+        with self._reader.snapshot() as snapshot:
+            return snapshot.ids(snapshot.gallery.keys(snapshot.allowed(where)))
+
+    def metadata(self, ids: Ids) -> list[dict[str, Any]]:
+        with self._catalogue.transaction():
+            keys = keys_of(self._catalogue, as_ids(ids))
+            return list(map(fields_of, entries_of(self._catalogue, keys)))
+
+    def outlines(self, ids: Ids) -> Tensor:
+        """The stored outlines [B,200,2], on the CPU and in the coordinates of their sources."""
+        with self._reader.snapshot() as snapshot:
+            keys = keys_of(snapshot.catalogue, as_ids(ids))
+            return outlines_of(snapshot.gallery.read(np.array(keys, np.int64)))
+
+    def export(self, path: PathLike, where: Where | None = None) -> int:
+        """Writes ids, outlines and codes to a .npz or .jsonl file, and returns how many."""
+        with self._reader.snapshot() as snapshot:
+            keys = snapshot.gallery.keys(snapshot.allowed(where))
+            export(snapshot, Path(path).expanduser(), keys)
+        return len(keys)
+
+    def compact(self) -> None:
+        """Frees the space of removed shapes, and joins small segments."""
+        with writing(self._store) as writer:
+            writer.compact()
+
+    def verify(self) -> int:
+        """Checks every byte, and returns the number of shapes. Raises StorageError on damage."""
+        return verify(self._store)
+
+    def info(self) -> dict[str, int]:
+        with self._reader.snapshot() as snapshot:
+            gallery = snapshot.gallery
+        return {
+            "count": gallery.count,
+            "removed": sum(record.rows for record in gallery.records) - gallery.count,
+            "segments": len(gallery.records),
+            "bytes": self._store.size(),
+            "format": FORMAT,
+        }
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __len__(self) -> int:
+        return self._catalogue.count()
+
+    def __contains__(self, id_: object) -> bool:
+        try:
+            return bool(self._catalogue.run("SELECT 1 FROM items WHERE id = ?", as_id(id_)))
+        except InputError:
+            return False
+
+    def __repr__(self) -> str:
+        return f"<ShapeIndex {self._store.label}, on {self.device}>"

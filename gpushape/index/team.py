@@ -1,0 +1,108 @@
+"""Several processes under `torchrun`: rank 0 leads, and the others work on what it sends them.
+
+Only the leader opens the catalogue. The others map segments, which never change.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+
+from gpushape.errors import GpushapeError
+from gpushape.index.devices import choose_device
+from gpushape.index.gallery import Gallery, Record
+from gpushape.index.store import Store
+
+T = TypeVar("T")
+
+_PATIENCE = timedelta(days=7)  # a rank that dies is noticed at once; a slow one is no fault
+
+
+@dataclass
+class Team:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+    _group: Any = None
+    _gallery: Gallery | None = None
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def map(self, job: Callable[..., T], shares: Sequence[tuple[Any, ...]]) -> list[T]:
+        """Calls `job(team, *share)` with one share on each rank, and gathers the results."""
+        if self.size == 1:
+            return [job(self, *shares[0])]
+        self._receive([None, *((job, share) for share in shares[1:])])
+        results = self._answer(job, shares[0])
+        for result in results:
+            if isinstance(result, Exception):
+                raise result
+        return results
+
+    def gallery(self, store: Store, listed: Sequence[Record]) -> Gallery:
+        """This rank's view of the segments that the leader lists."""
+        if self._gallery is None or self._gallery.records != listed:
+            self._gallery = Gallery(store, listed, self.device, self._gallery)
+        return self._gallery
+
+    def _serve(self) -> None:
+        while order := self._receive(None):
+            self._answer(*order)
+
+    def _receive(self, orders: list[Any] | None) -> Any:
+        inbox = [None]
+        dist.scatter_object_list(inbox, orders, src=0, group=self._group)
+        return inbox[0]
+
+    def _answer(self, job: Callable[..., Any], share: tuple[Any, ...]) -> list[Any]:
+        try:
+            result = job(self, *share)
+        except GpushapeError as error:  # the leader reports it, once
+            result = error
+        results: list[Any] = [None] * self.size
+        dist.gather_object(result, results if self.leads else None, dst=0, group=self._group)
+        return results
+
+
+@contextmanager
+def join(device: str | torch.device | None = None) -> Iterator[Team]:
+    """Joins the ranks of `torchrun`. Without it, the process is a team of one.
+
+    The leader enters the block at once. The others work for it until it leaves the block, and
+    only then enter, with `team.leads` false.
+    """
+    chosen = choose_device(device)
+    if not dist.is_initialized() and (
+        int(os.environ.get("WORLD_SIZE", 1)) == 1 or "MASTER_ADDR" not in os.environ
+    ):
+        yield Team(chosen)
+        return
+    if chosen.type == "cuda" and chosen.index is None:
+        place = int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count()
+        chosen = torch.device("cuda", place)
+    if dist.is_initialized():
+        group = dist.new_group(backend="gloo", timeout=_PATIENCE)
+    else:
+        group = dist.init_process_group("gloo", timeout=_PATIENCE)
+    team = Team(chosen, dist.get_rank(), dist.get_world_size(), group)
+    if not team.leads:
+        team._serve()
+    try:
+        yield team
+    except GpushapeError:  # after any other failure the ranks may be out of step: just exit
+        _disband(team)
+        raise
+    _disband(team)
+
+
+def _disband(team: Team) -> None:
+    if team.leads:
+        team._receive([None] * team.size)
+    dist.destroy_process_group(team._group)

@@ -1,0 +1,54 @@
+"""Small collections, and real child processes, for the index's tests."""
+
+import multiprocessing
+
+import numpy as np
+import torch
+from PIL import Image
+
+from gpushape.geometry import generate, rasterize, resample
+
+
+def outlines(count, seed=0):
+    return generate(count, seed).double() * 40 + 50
+
+
+def masks(count, seed=0):
+    return rasterize(outlines(count, seed), (100, 100))
+
+
+def save(mask, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(np.asarray(mask, np.uint8) * 255).save(path)
+
+
+def picture_folder(path, count, seed=0):
+    for number, mask in enumerate(masks(count, seed)):
+        save(mask, path / f"{number:04}.png")
+    return path
+
+
+def assert_holds(index, expected):
+    """The index is whole, and pairs exactly these ids with these outlines."""
+    assert index.verify() == len(index) == len(expected)
+    assert set(index.ids()) == set(expected)
+    wanted = resample(list(expected.values())).points
+    torch.testing.assert_close(index.outlines(list(expected)), wanted, atol=0.05, rtol=0)
+
+
+def forked(function, *arguments):
+    """Starts a process without the seconds that importing torch again would take."""
+
+    def run():
+        torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
+        function(*arguments)
+
+    process = multiprocessing.get_context("fork").Process(target=run)
+    process.start()
+    return process
+
+
+def exit_code(process):
+    process.join(120)
+    process.kill()
+    return process.exitcode

@@ -1,0 +1,104 @@
+import math
+
+import pytest
+import torch
+from index_support import outlines
+
+import gpushape
+from gpushape.geometry import rasterize
+from gpushape.index import ShapeIndex, duplicates
+
+
+def disguised(shapes, seed=0):
+    """Turned, rescaled and, every other one, mirrored; about (150, 150)."""
+    turn, scale = torch.rand(2, len(shapes), 1, generator=torch.Generator().manual_seed(seed))
+    points = torch.view_as_complex(shapes - 50)
+    points[::2] = points[::2].conj().clone()
+    return torch.view_as_real(points * torch.polar(2 + 1.5 * scale, 2 * math.pi * turn)) + 150
+
+
+def rectangles(widths):
+    return [torch.tensor([[0, 0], [width, 0], [width, 1], [0, 1.0]]) for width in widths]
+
+
+@pytest.mark.parametrize("run", [16, 1024])
+def test_planted_copies_are_found(device, monkeypatch, run):
+    monkeypatch.setattr(duplicates, "_RUN_ROWS", run)
+    shapes = outlines(100)
+    index = ShapeIndex(device=device)
+    index.add(rasterize(shapes * 3, (300, 300)))
+    index.add(rasterize(disguised(shapes[:40]), (300, 300)))
+    found = {(copy.original, copy.id) for copy in index.duplicates()}
+    right = found & {(n, 100 + n) for n in range(40)}
+    assert len(right) >= 0.95 * max(40, len(found))
+    unmirrored = {copy.original for copy in index.duplicates(mirror=False)}
+    assert unmirrored
+    assert all(original % 2 for original in unmirrored)
+
+
+@pytest.mark.parametrize("run", [7, 1024])
+def test_groups_do_not_chain(monkeypatch, run):
+    monkeypatch.setattr(duplicates, "_RUN_ROWS", run)
+    shapes = rectangles(torch.linspace(1, 3, 100))
+    distances = gpushape.pairwise(shapes, method=duplicates.METHOD).cpu()
+    threshold = float(distances.diagonal(1).max())  # so that every shape links to the next
+    index = ShapeIndex()
+    index.add(shapes)
+    found = index.duplicates(threshold=threshold)
+    originals = sorted(set(range(100)) - {copy.id for copy in found})
+    assert 1 < len(originals) < 100
+    assert distances[originals][:, originals].fill_diagonal_(math.inf).min() > threshold
+    for copy in found:
+        assert copy.original in originals
+        assert copy.distance == distances[copy.id, copy.original] <= threshold
+
+
+def test_thousands_of_identical_rectangles_are_one_group_and_no_outliers():
+    index = ShapeIndex()
+    index.add(rectangles([2]) * 2500)
+    index.add(outlines(1), "odd")
+    assert index.duplicates() == [(n, 0, 0) for n in range(1, 2500)]
+    odd, *plain = index.outliers(3)
+    assert (odd.id, odd.nearest, odd.score > 0) == ("odd", 0, True)
+    assert plain == [(0, 0, 1), (1, 0, 0)]
+
+
+def test_leaks_between_two_indexes():
+    shapes = outlines(30)
+    train, test = ShapeIndex(), ShapeIndex()
+    assert train.duplicates() == train.duplicates(test) == train.outliers() == []
+    train.add(shapes[:20])
+    test.add([*disguised(shapes[[7, 3]]), shapes[25], shapes[25]], ["a", "b", "c", "d"])
+    assert [copy[:2] for copy in test.duplicates(train)] == [("b", 3), ("a", 7)]
+
+
+@pytest.mark.parametrize("where", [None, "id<25"])
+def test_outlier_scores_agree_with_all_pairs(device, where):
+    shapes = outlines(30)[[*range(20), *[4] * 8, 5, 21]]
+    index = ShapeIndex(device=device)
+    index.add(shapes)
+    distances = gpushape.pairwise(shapes[: 25 if where else 30], method="fast").cpu()
+    distances.fill_diagonal_(math.inf)
+    scores = distances.sort().values[:, :3].double().mean(dim=1)
+    found = index.outliers(99, neighbours=3, where=where)
+    assert [outlier.id for outlier in found] == scores.argsort(
+        descending=True, stable=True
+    ).tolist()
+    for outlier in found:
+        assert outlier.score == pytest.approx(float(scores[outlier.id]))
+        assert outlier.nearest == distances[outlier.id].argmin()
+
+
+def test_mpeg7s_identical_pairs_are_found(data):
+    from PIL import Image
+
+    by_pixels = {}
+    for file in sorted(data.glob("mpeg7/*.gif")):
+        with Image.open(file) as image:
+            by_pixels.setdefault((image.size, hash(image.tobytes())), []).append(file.name)
+    pairs = [names for names in by_pixels.values() if len(names) > 1]
+    index = ShapeIndex()
+    index.add(data / "mpeg7")
+    original = {copy.id: copy.original for copy in index.duplicates()}
+    assert len(pairs) == 3
+    assert all(original[second] == original.get(first, first) for first, second in pairs)

@@ -1,0 +1,211 @@
+import math
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from index_support import masks, outlines
+
+import gpushape
+from gpushape.compute import tiling
+from gpushape.errors import InputError
+from gpushape.index import ShapeIndex, gallery, scoring, writer
+
+SHAPES = outlines(48)
+QUERIES = outlines(3, seed=1)
+LIVE = [row for row in range(48) if row % 7]
+
+
+@pytest.fixture
+def index(device, monkeypatch):
+    """Several segments, each with removed rows."""
+    monkeypatch.setattr(writer, "SMALL_ROWS", 4)
+    index = ShapeIndex(device=device)
+    for rows in torch.arange(48).split(13):
+        index.add(SHAPES[rows], rows, [{"n": n, "kind": "abc"[n % 3]} for n in rows.tolist()])
+    index.remove(range(0, 48, 7))
+    return index
+
+
+def all_pairs(method, **settings):
+    return gpushape.pairwise(QUERIES, SHAPES[LIVE], method=method, **settings).cpu()
+
+
+def assert_ranks_as(results, distances, k):
+    nearest, order = distances.sort(dim=1, stable=True)
+    assert results.ids == [[LIVE[place] for place in row[:k]] for row in order.tolist()]
+    torch.testing.assert_close(results.distances, nearest[:, :k])
+
+
+@pytest.mark.parametrize("method", ["fast", "apbap", "sc", "idsc", "pmms", "accurate"])
+def test_search_agrees_with_all_pairs(index, method):
+    assert_ranks_as(index.search(QUERIES, 5, method), all_pairs(method), 5)
+
+
+@pytest.mark.parametrize("method", ["apbap", "sc"])
+def test_small_tiles_and_no_mirror_agree_with_all_pairs(index, method, monkeypatch):
+    expected = all_pairs(method, mirror=False)
+    monkeypatch.setattr(tiling, "CPU_BUDGET", 5 * scoring.DESCRIBED_BYTES)
+    monkeypatch.setattr(tiling, "GPU_BUDGET", 5 * scoring.DESCRIBED_BYTES)
+    assert_ranks_as(index.search(QUERIES, 30, method, mirror=False), expected, 30)
+
+
+def test_a_shortlist_is_the_nearest_codes_and_each_is_described_once(index, monkeypatch):
+    listed = all_pairs("fast").argsort(dim=1, stable=True)[:, :12]
+    expected = torch.full((3, len(LIVE)), math.inf).scatter(
+        1, listed, all_pairs("sc").gather(1, listed)
+    )
+    read, steps = [], gallery.Gallery.steps
+    monkeypatch.setattr(
+        gallery.Gallery, "steps", lambda self, keys: read.extend(keys.tolist()) or steps(self, keys)
+    )
+    monkeypatch.setattr(tiling, "CPU_BUDGET", 4 * scoring.DESCRIBED_BYTES)
+    assert_ranks_as(index.search(QUERIES, 4, "sc", shortlist=12), expected, 4)
+    assert sorted(read) == [LIVE[place] for place in listed.unique()]
+
+
+@pytest.mark.parametrize("method", ["fast", "apbap", "sc"])
+def test_results_are_never_padded(index, method):
+    assert [sorted(ids) for ids in index.search(QUERIES, 10**9, method).ids] == [LIVE] * 3
+    index.remove(LIVE)
+    for empty in (index, ShapeIndex()):
+        results = empty.search(QUERIES, method=method)
+        assert (results.ids, results.distances.shape, results.rows()) == ([[]] * 3, (3, 0), [])
+
+
+def test_an_empty_query_keeps_its_row_and_matches_nothing(index):
+    batch = masks(3)
+    batch[1] = False
+    results = index.search(batch, 2, "fast")
+    assert [len(ids) for ids in results.ids] == [2, 0, 2]
+    assert [skip.id for skip in results.skipped] == [1]
+    assert [(row["query"], row["rank"]) for row in results.rows()] == [
+        (0, 1),
+        (0, 2),
+        (2, 1),
+        (2, 2),
+    ]
+    assert len(index.search(batch[:0])) == 0
+
+
+@pytest.mark.parametrize("method", ["fast", "apbap", "sc"])
+def test_a_filter_applies_before_the_top_k(index, method):
+    farthest = LIVE[all_pairs("fast")[0].argmax()]
+    results = index.search(QUERIES[:1], 1, method, where={"n": farthest}, shortlist=2)
+    assert results.ids == [[farthest]]
+
+
+@pytest.mark.parametrize(
+    ("where", "holds"),
+    [
+        ({"kind": "a"}, lambda n: n % 3 == 0),
+        ({"kind": ["a", "b"], "n": {">": 10, "<=": 20}}, lambda n: n % 3 < 2 and 10 < n <= 20),
+        ({"n": torch.tensor([1, 2, 7])}, lambda n: n in (1, 2)),
+        ({"kind": {">": 5}}, lambda n: False),
+        (["kind != a", "n<9"], lambda n: n % 3 and n < 9),
+        ("touches_border=False", lambda n: True),
+        ("id>=40", lambda n: n >= 40),
+        ("area > 0", lambda n: True),
+        ("kind=' OR 1=1 --", lambda n: False),
+    ],
+)
+def test_filters(index, where, holds):
+    assert index.ids(where) == [n for n in LIVE if holds(n)]
+
+
+def test_filters_take_any_field_name_and_prefer_a_users_own():
+    index = ShapeIndex()
+    odd = "a\"b'.é"
+    index.add(SHAPES[:3], metadata=[{odd: "007", "area": "north"}, {odd: 7}, None])
+    assert index.ids({odd: "007"}) == index.ids({"area": "north"}) == [0]
+    assert index.ids(f"{odd}=7") == [1]
+    assert index.ids({odd: None}) == [2]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"k": 0}, "at least 1"),
+        ({"k": 2.5}, "whole number"),
+        ({"radius": math.nan}, "radius"),
+        ({"method": "best"}, "best"),
+        ({"rerank": "yes"}, "lcdp"),
+        ({"where": "knd!=a"}, "'knd'"),
+        ({"where": "area"}, "cannot read"),
+        ({"where": "area>1,5"}, "not a number"),
+        ({"where": {"n": {"~": 1}}}, "cannot filter"),
+        ({"ids": 1}, "either"),
+    ],
+)
+def test_bad_settings_are_named(index, settings, message):
+    with pytest.raises(InputError, match=message):
+        index.search(QUERIES, **settings)
+
+
+@pytest.mark.parametrize("method", ["fast", "apbap"])
+@pytest.mark.parametrize("share", [0.1, 0.95])
+def test_a_radius_finds_everything_within_it(index, method, share):
+    distances = all_pairs(method)
+    radius = float(distances.quantile(share))
+    results = index.search(QUERIES, method=method, radius=radius)
+    for found, row in zip(results.ids, distances, strict=True):
+        assert found == [LIVE[at] for at in row.argsort(stable=True) if row[at] <= radius]
+    assert index.search(QUERIES, 2, method, radius=radius).ids == [ids[:2] for ids in results.ids]
+
+
+@pytest.mark.parametrize("method", ["fast", "apbap", "accurate"])
+def test_an_answer_is_the_same_alone_in_a_batch_and_under_autocast(device, method):
+    index = ShapeIndex(device=device)
+    index.add(SHAPES[[0, 1, 2, 1, 3, 1]], ["a", "z", "b", "m", "c", "d"])
+    batch = index.search(SHAPES[:3].to(device), 6, method)
+    with torch.autocast(device.type), torch.inference_mode():
+        alone = index.search(SHAPES[1:2].to(device), 6, method)
+    assert alone[0] == batch[1] == index.search(ids="m", k=6, method=method)[0]
+    assert [match[:2] for match in alone[0][:3]] == [("z", 0), ("m", 0), ("d", 0)]
+    assert batch.distances.min() == 0
+    assert batch.distances.device.type == device.type
+
+
+def test_reranking_puts_a_family_first():
+    noise = 0.02 * outlines(24, seed=2).view(3, 8, 200, 2)
+    index = ShapeIndex()
+    index.add((SHAPES[:3, None] + noise).flatten(0, 1))
+    results = index.search(SHAPES[:3], 8, "apbap", rerank="lcdp")
+    assert [sorted(ids) for ids in results.ids] == torch.arange(24).view(3, 8).tolist()
+    assert (results.distances.diff() >= 0).all()
+
+
+def test_resident_codes_follow_changes_and_are_uploaded_once(index, monkeypatch):
+    expected = all_pairs("fast")
+    asked = []
+    monkeypatch.setattr(gallery, "has_room", lambda device, size: asked.append(size) or True)
+    monkeypatch.setattr(gallery, "BLOCK_ROWS", 20)
+    for _ in range(2):
+        assert_ranks_as(index.search(QUERIES, 50, "fast"), expected, 50)
+    assert len(asked) == 2
+    index.remove(47)
+    assert sorted(index.search(QUERIES, 50, "fast", where="n>20").ids[0]) == LIVE[18:-1]
+    assert len(asked) == 3
+
+
+def test_a_nearly_full_device_means_smaller_tiles(index, monkeypatch):
+    expected = all_pairs("sc")
+    steps = gallery.Gallery.steps
+
+    def cramped(self, keys):
+        if len(keys) > 6:
+            raise torch.OutOfMemoryError
+        return steps(self, keys)
+
+    monkeypatch.setattr(gallery, "has_room", lambda device, size: False)
+    monkeypatch.setattr(gallery.Gallery, "steps", cramped)
+    assert_ranks_as(index.search(QUERIES, 5, "sc"), expected, 5)
+
+
+def test_threads_share_an_index(tmp_path):
+    with ShapeIndex(tmp_path) as index, ThreadPoolExecutor(4) as pool:
+
+        def add_and_find(row):
+            index.add(SHAPES[row, None], [row])
+            return index.search(SHAPES[row, None], 1, "fast").ids[0][0]
+
+        assert list(pool.map(add_and_find, range(12))) == list(range(12))
