@@ -12,7 +12,10 @@ from gpushape.io.items import Entry, Item, Skipped
 from gpushape.io.options import ReadOptions
 from gpushape.io.reading import read_all
 
-_TRACE_BYTES = 8 << 20  # masks wait to be traced together, but not until they leave the cache
+# Items wait to be traced together, but not until they leave the cache or age into the garbage
+# collector's oldest generation.
+_TRACE_BYTES = 8 << 20
+_TRACE_ITEMS = 256
 
 
 @dataclass
@@ -69,7 +72,7 @@ def collate(findings: Iterable[Item | Skipped]) -> Batch:
             continue
         waiting.append((len(entries) - 1, found))
         size += found.shape.nbytes
-        if size >= _TRACE_BYTES:
+        if size >= _TRACE_BYTES or len(waiting) == _TRACE_ITEMS:
             traced.append(_trace_waiting(waiting))
             waiting, size = [], 0
     if waiting:
@@ -106,7 +109,8 @@ def trace_items(items: Sequence[Item]) -> Contours:
     if len(groups) == 2:
         order = np.argsort(masks + outlines)
         columns = {name: np.concatenate([g[name] for g in groups])[order] for name in columns}
-    columns["points"] = columns["points"] + np.array([i.offset for i in items], float)[:, None]
+    points = columns["points"].view(np.complex128)  # [B,n,1]; NumPy is slow along an axis of two
+    points += np.array([complex(*item.offset) for item in items])[:, None, None]
     for row, item in enumerate(items):
         for name, value in item.facts.items():
             columns[name][row] = value

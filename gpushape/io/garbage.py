@@ -1,4 +1,4 @@
-"""A pause in garbage collection, for parsers."""
+"""A pause in garbage collection."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collection_paused() -> Iterator[None]:
-    """Parsers make millions of lists and no cycles; collecting meanwhile doubles their time."""
+    """For steps that make very many lists and no cycles, whose time collecting would double."""
     enabled = gc.isenabled()
     gc.disable()
     try:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 
@@ -25,7 +25,7 @@ def group_rows(
     """
     named = [_fill_down(cells) for title, cells in columns if _ID.search(title.lower())]
     telling = [cells for cells in named if any(cells) and 2 * _runs(cells) <= len(cells)]
-    telling += [cells for _, cells in columns if _follows_outlines(cells, points)]
+    telling += [c for _, c in columns if c not in telling and _follows_outlines(c, points)]
     if not telling:
         groups = _cut_at_breaks(points, lines)
         if len(groups) == 1:
@@ -37,12 +37,15 @@ def group_rows(
             )
         return [None] * len(groups), groups
 
-    joined = ["/".join(parts) for parts in zip(*telling, strict=True)]
-    keys = next((cells for cells in telling if len(set(cells)) == len(set(joined))), joined)
-    members: dict[str, list[int]] = {}
-    for row, key in enumerate(keys):
-        members.setdefault(key, []).append(row)
-    return list(members), [np.array(rows) for rows in members.values()]
+    keys = telling[0]
+    if len(telling) > 1:  # the first column that tells all outlines apart, or all of them together
+        joined = list(map("/".join, zip(*telling, strict=True)))
+        keys = next((cells for cells in telling if len(set(cells)) == len(set(joined))), joined)
+    runs: dict[str, list[np.ndarray]] = {}
+    end = 0
+    for key, run in groupby(keys):
+        runs.setdefault(key, []).append(np.arange(end, end := end + len(list(run))))
+    return list(runs), list(map(np.concatenate, runs.values()))
 
 
 def is_in_runs(cells: list[str]) -> bool:
@@ -51,7 +54,7 @@ def is_in_runs(cells: list[str]) -> bool:
 
 
 def _runs(cells: list[str]) -> int:
-    return 1 + sum(map(str.__ne__, cells, cells[1:]))
+    return sum(1 for _ in groupby(cells))
 
 
 def _fill_down(cells: list[str]) -> list[str]:

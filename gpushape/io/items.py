@@ -117,5 +117,5 @@ def as_outline(coordinates: Any) -> np.ndarray:
 
 def reaches_frame(outline: np.ndarray, width: float, height: float) -> bool:
     """Whether an outline [P,2] in image coordinates enters the outermost pixels."""
-    low, high = outline.min(0), outline.max(0)
-    return bool(low.min() < 0.5 or high[0] > width - 1.5 or high[1] > height - 1.5)
+    x, y = outline.T
+    return bool(outline.min() < 0.5 or x.max() > width - 1.5 or y.max() > height - 1.5)

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from gpushape.errors import InputError
+from gpushape.io.garbage import collection_paused
 from gpushape.io.items import Item, Skipped
 from gpushape.io.options import MAX_OBJECTS, MAX_PIXELS, ReadOptions, check_limit
-
-Box = tuple[slice, slice]
 
 _SPECK_PIXELS = 16  # smaller pieces are dust, unless they are a tenth of the largest
 _MAX_BOXED_PIXELS = 25 * MAX_PIXELS
@@ -21,7 +20,7 @@ def split(
     """Yields the items of a bool mask [H,W] or, if labels were asked for, a label image."""
     if options.objects == "largest":
         yield Item(id, pixels, metadata)
-    elif not (pixels > 0).any():
+    elif pixels.max() <= 0:
         raise InputError("the mask is empty")
     elif options.objects == "each":
         yield from _each_piece(id, pixels, metadata)
@@ -38,8 +37,8 @@ def _each_piece(id: str, mask: np.ndarray, metadata: dict[str, Any]) -> Iterator
     if not kept[1:].all():
         pieces = (kept.cumsum() * kept).astype(np.int32)[pieces]
     check_limit(kept.sum(), MAX_OBJECTS, "objects")
-    for number, box in _boxes(pieces).items():
-        yield _cropped(f"{id}#{number}", pieces, number, box, dict(metadata))
+    for box in _boxes(pieces):
+        yield _cropped(f"{id}#{box[0]}", pieces, box, dict(metadata))
 
 
 def _each_label(
@@ -54,29 +53,32 @@ def _each_label(
         check_limit(len(values) - 1, MAX_OBJECTS, "labels")
         numbers = np.searchsorted(values, labels)
     boxes = _boxes(numbers)
-    names = list(boxes) if values is None else [int(value) for value in values[1:]]
+    names = boxes[:, 0].tolist() if values is None else [int(value) for value in values[1:]]
     # Pascal VOC and its heirs mark pixels to ignore with the largest value that the type holds.
     void = len(names) > 1 and names[-1] in (255, 65535) and names[-2] < names[-1] // 4
-    for label, (number, box) in zip(names, boxes.items(), strict=True):
+    for label, box in zip(names, boxes, strict=True):
         if ignore is None and void and label == names[-1]:
             yield Skipped(f"{id}#{label}", "taken for the ignore value; --ignore 0 keeps it")
         elif label != ignore:
-            yield _cropped(f"{id}#{label}", numbers, number, box, {**metadata, "label": label})
+            yield _cropped(f"{id}#{label}", numbers, box, {**metadata, "label": label})
 
 
-def _boxes(numbers: np.ndarray) -> dict[int, Box]:
-    """The bounding box of each positive number, in one pass over the pixels."""
+@collection_paused()
+def _boxes(numbers: np.ndarray) -> np.ndarray:
+    """Rows of (number, top, bottom, left, right) for each positive number, from one pass.
+
+    A margin of one pixel lets a crop touch its frame only where it touches the image's.
+    """
     from scipy import ndimage
 
-    boxes = {number: box for number, box in enumerate(ndimage.find_objects(numbers), 1) if box}
-    boxed = sum((y.stop - y.start) * (x.stop - x.start) for y, x in boxes.values())
-    if boxed > _MAX_BOXED_PIXELS:
+    found = enumerate(ndimage.find_objects(numbers), 1)
+    boxes = np.array([(n, b[0].start, b[0].stop, b[1].start, b[1].stop) for n, b in found if b])
+    _, top, bottom, left, right = boxes.T
+    if ((bottom - top) * (right - left)).sum() > _MAX_BOXED_PIXELS:
         raise InputError(f"its {len(boxes):,} objects are strewn all over it, like a photo's tones")
-    return boxes
+    return np.maximum(boxes + np.array([0, -1, 1, -1, 1]), 0)
 
 
-def _cropped(id: str, numbers: np.ndarray, number: int, box: Box, metadata: dict[str, Any]) -> Item:
-    """A margin of one pixel lets the crop touch its frame only where it touches the image's."""
-    top, left = max(box[0].start - 1, 0), max(box[1].start - 1, 0)
-    crop = numbers[top : box[0].stop + 1, left : box[1].stop + 1]
-    return Item(id, crop == number, metadata, (left, top))
+def _cropped(id: str, numbers: np.ndarray, box: np.ndarray, metadata: dict[str, Any]) -> Item:
+    number, top, bottom, left, right = box.tolist()
+    return Item(id, numbers[top:bottom, left:right] == number, metadata, (left, top))

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -21,10 +22,23 @@ _COMMENT = re.compile(r"[#%]++(?![\w/!?]*+[,;\t][-\d\s\"]|N/A|[A-Z/0]++[!?])")
 
 
 class Table(NamedTuple):
-    rows: list[list[str]]  # without blank rows and comments
-    lines: list[int]  # of each row, from 1
-    comments: list[list[str]]  # those above the rows, where NumPy writes its header
+    texts: list[str]  # of the rows, without blank ones and comments
+    lines: np.ndarray  # where each row stands, from 1
+    comments: list[str]  # those above the rows, where NumPy writes its header
     separator: str
+
+    def rows(self, which: slice) -> list[list[str]]:
+        texts = self.texts[which]
+        rows = split_rows(texts, self.separator)
+        if len(rows) != len(texts):
+            raise InputError("a quotation mark is not closed on its line")
+        return rows
+
+
+class Points(NamedTuple):
+    xy: np.ndarray  # float64 [P,2]
+    lines: np.ndarray  # [P]
+    others: dict[int, list[str]]  # the cells of every other column, by its place
 
 
 def is_number(cell: str) -> bool:
@@ -52,11 +66,8 @@ def parse_numeric(text: str) -> Table:
     kept = [lines[number - 1] for number in numbers]
     sample = [line[:2000] for line in kept[:: len(kept) // 32 + 1]]
     separator = _find_separator(sample)
-    rows = split_rows(kept, separator)
-    if len(rows) != len(kept):
-        raise InputError("a quotation mark is not closed on its line")
     comments = [line.lstrip("#% ") for line in lines[: numbers[0] - 1]]
-    return Table(rows, numbers, split_rows(comments, separator), separator)
+    return Table(kept, np.array(numbers), comments, separator)
 
 
 def _find_separator(lines: list[str]) -> str:
@@ -72,7 +83,44 @@ def _find_separator(lines: list[str]) -> str:
     return max(scores, key=scores.__getitem__)
 
 
-def to_numbers(cells: Sequence[str], separator: str) -> np.ndarray:
+def read_points(table: Table, start: int, width: int, x: int, y: int) -> Points:
+    """The rows from `start` on. Those of words alone are passed over; damaged ones are errors."""
+    if tidy := _read_tidy(table, start, width, x, y):
+        return tidy
+    rows = [row + [""] * (width - len(row)) for row in table.rows(slice(start, None))]
+    cells = [row[x] for row in rows] + [row[y] for row in rows]
+    points = _to_numbers(cells, table.separator).reshape(2, -1).T
+    usable = np.isfinite(points).all(1)
+    overlong = [i for i, row in enumerate(rows) if "".join(row[width:]).strip()]
+    for i in sorted([*np.flatnonzero(~usable).tolist(), *overlong]):
+        if any(re.match(r"\W*\d", cell) for cell in (rows[i][x], rows[i][y])):
+            line, text = table.lines[start + i], table.texts[start + i]
+            raise InputError(f"line {line} is not a point like the others: {text[:60]!r}")
+    if not usable.any():
+        raise InputError("it has no rows of x and y as plain numbers")
+    kept = list(compress(rows, usable))
+    others = {p: [row[p].strip() for row in kept] for p in range(width) if p not in (x, y)}
+    return Points(points[usable], table.lines[start:][usable], others)
+
+
+def _read_tidy(table: Table, start: int, width: int, x: int, y: int) -> Points | None:
+    """The same through NumPy's parser, which is several times as fast but takes only plain rows."""
+    if table.separator == ";" or start >= len(table.texts):  # there, 1.000 may be a thousand
+        return None
+    types = [(str(p), float if p in (x, y) else object) for p in range(width)]
+    delimiter = table.separator.strip(" ") or None
+    try:
+        read = np.loadtxt(table.texts[start:], types, None, delimiter, ndmin=1, quotechar='"')
+    except ValueError:
+        return None
+    points = np.stack([read[str(x)], read[str(y)]], 1)
+    if len(read) != len(table.texts) - start or not np.isfinite(points).all():
+        return None
+    others = {p: list(map(str.strip, read[str(p)])) for p in range(width) if p not in (x, y)}
+    return Points(points, table.lines[start:], others)
+
+
+def _to_numbers(cells: Sequence[str], separator: str) -> np.ndarray:
     """Converts cells to float64, with NaN for those that hold no number."""
     if separator == ";" or "," in "".join(cells):
         numbers = [cell.strip() for cell in cells if is_number(cell)]

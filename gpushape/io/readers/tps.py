@@ -21,13 +21,13 @@ _KEY = re.compile(r"\s*([A-Za-z]\w*)\s*=(.*)")
 def read(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
     specimens: list[list[Section]] = []
     for line in entry.text().splitlines():
-        if match := _KEY.match(line):
+        if "=" in line and (match := _KEY.match(line)):
             key = match[1].upper()
             if key in ("LM", "LM3"):
                 specimens.append([])
             if specimens:
                 specimens[-1].append((key, match[2].strip(), []))
-        elif specimens and line.strip():
+        elif specimens:
             specimens[-1][-1][2].append(line)
     if not specimens:
         raise InputError("it has no LM= line, with which every TPS record starts")
@@ -81,6 +81,8 @@ def _join(curves: list[np.ndarray]) -> tuple[np.ndarray, int]:
 
     Returns the loop and the number of curves left over, such as the outline of an eye.
     """
+    if len(curves) == 1:
+        return curves[0], 0
     rest = sorted(curves, key=lambda curve: np.ptp(curve, axis=0).sum())
     chain = [rest.pop()]
     ends = np.array([curve[[0, -1]] for curve in rest])  # [C,2,2]

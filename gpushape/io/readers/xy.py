@@ -12,7 +12,7 @@ from gpushape.io.grouping import group_rows, is_in_runs
 from gpushape.io.items import Entry, Item, Skipped, as_outline, attempt, record_ids
 from gpushape.io.options import ReadOptions
 from gpushape.io.planar import project
-from gpushape.io.tables import Table, is_number, parse_numeric, to_numbers
+from gpushape.io.tables import Table, is_number, parse_numeric, read_points, split_rows
 
 _LONGITUDE = "lon|long|lng|longitude"
 _AXES = (("x", "y"), (_LONGITUDE, "lat|latitude"), ("easting", "northing"), ("col|column", "row"))
@@ -22,17 +22,13 @@ _TITLE_ROWS = 100
 def read(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
     table = parse_numeric(entry.text())
     header, start, (x, y) = _layout(table)
-    points, rows, lines = _points(table, start, x, y, len(header))
-    others = [
-        (title, [row[place].strip() for row in rows])
-        for place, title in enumerate(header)
-        if place not in (x, y)
-    ]
+    points, lines, columns = read_points(table, start, len(header), x, y)
+    others = [(header[place], cells) for place, cells in columns.items()]
     keys, groups = group_rows(points, lines, others)
     ids = [entry.name] if keys == [None] else record_ids(entry.name, keys)
     in_degrees = _names(header[x], _LONGITUDE)
     y_sign = options.y_sign("up" if in_degrees or _names(header[x], "easting") else "down")
-    named = {title: cells for title, cells in others if title}
+    named = {title: np.array(cells, object) for title, cells in others if title}
     for id, group in zip(ids, groups, strict=True):
         yield attempt(_item, id, points[group], in_degrees, y_sign, _shared(named, group))
 
@@ -52,15 +48,17 @@ def _names(title: str, axis: str) -> bool:
 
 def _layout(table: Table) -> tuple[list[str], int, tuple[int, int]]:
     """The columns' titles ("" for none), the first row of data, and where x and y are."""
-    sample = table.rows[:: len(table.rows) // 64 + 1]
+    sample = table.rows(slice(0, None, len(table.texts) // 64 + 1))
     data = [row for row in sample if sum(map(is_number, row)) >= 2] or sample
     width = mode(map(len, data))
     numeric = mode(tuple(map(is_number, row)) for row in data if len(row) == width)
-    above = table.rows[:_TITLE_ROWS]
+    above = table.rows(slice(_TITLE_ROWS))
     patterns = [tuple(map(is_number, row[:width])) for row in above]
     first = patterns.index(numeric) if numeric in patterns else 0
 
-    candidates = [(0, row) for row in table.comments] + list(enumerate(above[:first], 1))
+    candidates = [(0, row) for row in split_rows(table.comments, table.separator)] + list(
+        enumerate(above[:first], 1)
+    )
     for start, row in reversed(candidates):
         header = [cell.strip() for cell in row]
         if len(header) == width - 1 and not is_number(row[0] if row else ""):
@@ -73,7 +71,7 @@ def _layout(table: Table) -> tuple[list[str], int, tuple[int, int]]:
         first -= 1  # no title but a damaged point, to be reported with its line
     if first < len(above) and [cell.strip() for cell in above[first]] == ["", "0", "1"]:
         first += 1  # pandas' default titles
-    return [""] * width, first, _unnamed_axes(table.rows[first:], numeric)
+    return [""] * width, first, _unnamed_axes(table, first, numeric)
 
 
 def _named_axes(header: list[str]) -> tuple[int, int] | None:
@@ -86,10 +84,11 @@ def _named_axes(header: list[str]) -> tuple[int, int] | None:
     return None
 
 
-def _unnamed_axes(rows: list[list[str]], numeric: tuple[bool, ...]) -> tuple[int, int]:
+def _unnamed_axes(table: Table, start: int, numeric: tuple[bool, ...]) -> tuple[int, int]:
     """Of more than two numeric columns, those that are neither ids nor counters."""
     places = [place for place, holds_numbers in enumerate(numeric) if holds_numbers]
     if len(places) > 2:
+        rows = table.rows(slice(start, None))
         whole = [row for row in rows if len(row) == len(numeric) and is_number(row[places[0]])]
         places = [p for p in places if not _is_bookkeeping([row[p].strip() for row in whole])]
     if len(places) != 2:
@@ -109,29 +108,7 @@ def _is_bookkeeping(cells: list[str]) -> bool:
     return bool(counter[0] <= 1 and ((np.diff(counter) == 1) | (counter[1:] == counter[0])).all())
 
 
-def _points(
-    table: Table, start: int, x: int, y: int, width: int
-) -> tuple[np.ndarray, list[list[str]], np.ndarray]:
-    """The points [P,2] with their rows and line numbers. Rows of words alone are passed over."""
-    rows = [row if len(row) == width else row + [""] * (width - len(row)) for row in table.rows]
-    rows, lines = rows[start:], np.array(table.lines[start:])
-    cells = [row[x] for row in rows] + [row[y] for row in rows]
-    points = to_numbers(cells, table.separator).reshape(2, -1).T
-    usable = np.isfinite(points).all(1)
-    overlong = [
-        i for i, row in enumerate(rows) if len(row) > width and "".join(row[width:]).strip()
-    ]
-    for i in sorted([*np.flatnonzero(~usable).tolist(), *overlong]):
-        if any(re.match(r"\W*\d", cell) for cell in (rows[i][x], rows[i][y])):
-            shown = table.separator.join(table.rows[start + i])[:60]
-            raise InputError(f"line {lines[i]} is not a point like the others: {shown!r}")
-    if not usable.any():
-        raise InputError("it has no rows of x and y")
-    kept = [row for row, keep in zip(rows, usable.tolist(), strict=True) if keep]
-    return points[usable], kept, lines[usable]
-
-
-def _shared(columns: dict[str, list[str]], rows: np.ndarray) -> dict[str, Any]:
+def _shared(columns: dict[str, np.ndarray], rows: np.ndarray) -> dict[str, Any]:
     """The values that all of an outline's rows agree on."""
-    values = {name: {cells[row] for row in rows.tolist()} - {""} for name, cells in columns.items()}
+    values = {name: set(cells[rows].tolist()) - {""} for name, cells in columns.items()}
     return {name: found.pop() for name, found in values.items() if len(found) == 1}
