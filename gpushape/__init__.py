@@ -1,1 +1,51 @@
+"""Find similar 2D shapes, on CUDA or the CPU."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0"
+
+# Loaded on first use, so that the command starts without torch.
+_EXPORTS = {
+    "compute.dispatch": ["kernels"],
+    "errors": ["GpushapeError", "InputError", "StorageError"],
+    "geometry": ["Contours", "close", "generate", "rasterize", "resample", "trace"],
+    "index": ["ShapeIndex"],
+    "matching.chi2": ["chi2"],
+    "matching.diffusion": ["lcdp"],
+    "methods": ["Model", "ShapeEncoder", "compare", "fit", "pairwise"],
+    "evaluation": ["evaluate"],
+}
+_HOME = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_HOME)
+
+if TYPE_CHECKING:
+    from gpushape.compute.dispatch import kernels as kernels
+    from gpushape.errors import GpushapeError as GpushapeError
+    from gpushape.errors import InputError as InputError
+    from gpushape.errors import StorageError as StorageError
+    from gpushape.evaluation import evaluate as evaluate
+    from gpushape.geometry import Contours as Contours
+    from gpushape.geometry import close as close
+    from gpushape.geometry import generate as generate
+    from gpushape.geometry import rasterize as rasterize
+    from gpushape.geometry import resample as resample
+    from gpushape.geometry import trace as trace
+    from gpushape.index import ShapeIndex as ShapeIndex
+    from gpushape.matching.chi2 import chi2 as chi2
+    from gpushape.matching.diffusion import lcdp as lcdp
+    from gpushape.methods import Model as Model
+    from gpushape.methods import ShapeEncoder as ShapeEncoder
+    from gpushape.methods import compare as compare
+    from gpushape.methods import fit as fit
+    from gpushape.methods import pairwise as pairwise
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME:
+        raise AttributeError(f"module 'gpushape' has no attribute {name!r}")
+    return getattr(import_module(f"gpushape.{_HOME[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

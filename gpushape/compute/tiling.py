@@ -1,6 +1,7 @@
 """Cutting a batch into tiles that fit in memory."""
 
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from typing import TypeVar
@@ -20,8 +21,9 @@ def tiled(
     count: int,
     item_bytes: int | Sequence[int],
     device: torch.device,
+    most: int | None = None,
 ) -> Iterator[T]:
-    """Yield `function(tile)` for consecutive slices of `count` items.
+    """Yield `function(tile)` for consecutive slices of `count` items, at `most` so many each.
 
     `item_bytes` is the working memory of every item, or of each. A tile that runs out of device
     memory is tried again at half the size, so `function` must be safe to repeat.
@@ -35,6 +37,7 @@ def tiled(
     start = 0
     while start < count:
         stop = max(start + 1, bisect_right(before, before[start] + budget) - 1)
+        stop = min(stop, start + (most or count))
         try:
             result = function(slice(start, stop))
         except torch.OutOfMemoryError:
@@ -67,3 +70,35 @@ def map_tiles(
 def map_rows(function: Callable[[Tensor], Tensor], rows: Tensor, item_bytes: int) -> Tensor:
     """`function(rows)`, computed a tile at a time."""
     return map_tiles(lambda tile: function(rows[tile]), len(rows), item_bytes, rows.device)
+
+
+def pair_matrix(
+    band: Callable[[slice], Callable[[slice], Tensor]],
+    size: tuple[int, int],
+    item_bytes: int,
+    device: torch.device,
+    symmetric: bool = False,
+) -> Tensor:
+    """A float32 matrix, filled by `band(rows)(columns)`, so that each band prepares its rows once.
+
+    Of a symmetric matrix, only the blocks on and above the diagonal are computed.
+    """
+    height, width = size
+    matrix = torch.empty(size, dtype=torch.float32, device=device)
+
+    def fill_band(rows: slice) -> None:
+        block, first = band(rows), rows.start if symmetric else 0
+
+        def fill_block(tile: slice) -> None:
+            columns = slice(first + tile.start, first + tile.stop)
+            matrix[rows, columns] = block(columns)
+
+        column_bytes = item_bytes + 16 * (rows.stop - rows.start)
+        deque(tiled(fill_block, width - first, column_bytes, device), maxlen=0)
+        if symmetric:
+            matrix[rows.stop :, rows] = matrix[rows, rows.stop :].T
+            matrix[rows, rows] = matrix[rows, rows].minimum(matrix[rows, rows].T)
+
+    most = min(max(64, height // 8), 2048) if symmetric else None
+    deque(tiled(fill_band, height, item_bytes, device, most), maxlen=0)
+    return matrix

@@ -44,7 +44,7 @@ def _sample(vertices: Array, bounds: Array, samples: Array, areas: Array, length
             perimeter += length
             reached[vertex + 1] = perimeter
         areas[ring], lengths[ring] = abs(area) / 2, perimeter
-        if perimeter == 0:
+        if not 0 < perimeter < np.inf:
             samples[ring] = origin
             continue
         heading = -perimeter if area < 0 else perimeter

@@ -1,0 +1,1 @@
+"""What is measured on an outline: angular patterns, shape contexts, views and the embedding."""

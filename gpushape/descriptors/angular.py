@@ -1,0 +1,106 @@
+"""Angular Patterns (AP) and Binary Angular Patterns (BAP), as histograms of counts."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import accumulate
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from gpushape.compute.dispatch import accelerated
+from gpushape.compute.tiling import map_rows
+from gpushape.descriptors.angles import TOLERANCE, TURN, cross, direction, dot
+from gpushape.errors import InputError
+from gpushape.geometry.contours import POINTS
+
+ANGLE_BINS = 24
+PATTERNS = {"AP": 0, "BAP2": 2, "BAP4": 4, "BAP6": 6, "BAP8": 8, "BAP10": 10, "BAP12": 12}
+
+
+class Scale(NamedTuple):
+    """One histogram: a pattern, and the number of points between an angle's corner and its ends."""
+
+    bits: int  # of a BAP code; 0 for AP
+    step: int
+
+    @property
+    def bins(self) -> int:
+        return 1 << self.bits if self.bits else ANGLE_BINS
+
+    def __str__(self) -> str:
+        return f"{f'BAP{self.bits}' if self.bits else 'AP'}@{self.step}"
+
+    @classmethod
+    def parse(cls, name: str) -> Self:
+        """`AP@10` or `BAP6@3`."""
+        for scale in all_scales():
+            if str(scale) == name:
+                return cls(*scale)
+        raise InputError(f"{name!r} is not one of the 339 scales, such as AP@10 or BAP6@3")
+
+
+def all_scales(patterns: Iterable[str] = PATTERNS) -> tuple[Scale, ...]:
+    """Every scale of the named patterns: 339 in all."""
+    widths = [PATTERNS[pattern] for pattern in patterns]
+    reach = (POINTS - 1) // 2
+    return tuple(
+        Scale(bits, step) for bits in widths for step in range(1, reach // max(bits // 2, 1) + 1)
+    )
+
+
+# A spread of scales that was chosen without labels.
+GRID = (
+    *(Scale(0, step) for step in (1, 2, 3, 4, 6, 8, 11, 15, 20, 26, 33, 42, 52, 64, 80, 95)),
+    *(Scale(6, step) for step in (2, 3, 5, 7, 10, 14, 19, 25, 31)),
+    *(Scale(4, step) for step in (1, 3, 6, 12, 22, 35, 48)),
+)
+
+
+def angles(points: Tensor, steps: Sequence[int]) -> Tensor:
+    """Lattice points [B,n,2] -> [B,S,n]: at each, the angle from a step back to a step ahead."""
+    index = torch.arange(points.shape[1], device=points.device)
+    reach = torch.tensor(steps, device=points.device)[:, None]
+    back, ahead = (points[:, (index + r) % len(index)] - points[:, None] for r in (-reach, reach))
+    return direction(dot(back, ahead), cross(back, ahead)) % TURN
+
+
+def codes(angle: Tensor, scale: Scale) -> Tensor:
+    """Angles [B,n] at a scale's step -> the bin of each point [B,n]."""
+    if not scale.bits:
+        return (angle - TOLERANCE - 1).clamp_(min=0) // (TURN // ANGLE_BINS)
+    code, bar, half = torch.zeros_like(angle), angle + TOLERANCE, scale.bits // 2
+    for bit, offset in enumerate([*range(-half, 0), *range(1, half + 1)]):
+        code.add_(angle.roll(-offset * scale.step, 1) > bar, alpha=1 << bit)
+    return code
+
+
+@accelerated("angular", lambda points, scales: 4e-6 * len(points) * len(scales))
+def histograms(points: Tensor, scales: tuple[Scale, ...]) -> Tensor:
+    """Lattice points int32 [B,200,2] -> uint8 [B,K]: the scales' histograms, side by side."""
+    *firsts, total = first_bins(scales)
+
+    def count(tile: Tensor) -> Tensor:
+        steps = sorted({scale.step for scale in scales})
+        at = dict(zip(steps, angles(tile, steps).unbind(1), strict=True))
+        bins = [codes(at[s.step], s) + first for s, first in zip(scales, firsts, strict=True)]
+        votes = torch.cat(bins, 1)
+        counts = votes.new_zeros(len(tile), total)
+        return counts.scatter_add_(1, votes.long(), votes.new_ones(1).expand_as(votes)).byte()
+
+    return map_rows(count, points, 48 * POINTS * len(scales) + 5 * total)
+
+
+def first_bins(scales: Sequence[Scale]) -> list[int]:
+    """Where each scale's histogram begins, and lastly the total."""
+    return list(accumulate((scale.bins for scale in scales), initial=0))
+
+
+@lru_cache(maxsize=1024)
+def mirror_bins(scales: tuple[Scale, ...]) -> tuple[int, ...]:
+    """The order of bins that gives a mirror image's histograms: BAP codes read backwards."""
+    return tuple(
+        first + (int(f"{code:0{scale.bits}b}"[::-1], 2) if scale.bits else code)
+        for scale, first in zip(scales, first_bins(scales), strict=False)
+        for code in range(scale.bins)
+    )

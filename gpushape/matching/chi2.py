@@ -1,0 +1,101 @@
+"""χ² distances between histograms: ½ Σ (a - b)² / (a + b).
+
+Where bins take few different values, as counts do, the χ² of two values is half the squared
+distance between two short vectors that a table can hold. A whole matrix of distances is then one
+matrix product.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gpushape.compute.dispatch import accelerated
+from gpushape.compute.tiling import map_tiles, pair_matrix
+from gpushape.errors import InputError
+from gpushape.matching.chi2_features import Features
+
+_SMALL = 1 << 22  # terms; fewer are summed directly
+
+
+def chi2(a: Any, b: Any = None) -> Tensor:
+    """χ² between all rows of `a` [M,K] and `b` [N,K] (by default `a`): float32 [M,N].
+
+    The result is never negative, exactly 0 for equal rows, and within 1e-3 relative of float64.
+    """
+    first = torch.as_tensor(a).detach()
+    second = first if b is None or b is a else torch.as_tensor(b, device=first.device).detach()
+    if first.ndim != 2 or second.ndim != 2 or first.shape[1] != second.shape[1]:
+        raise InputError(
+            f"expected [M,K] and [N,K], got {list(first.shape)} and {list(second.shape)}"
+        )
+    if first.numel() and second.numel():
+        low, high = torch.stack(
+            [x.double() for h in (first, second) for x in h.aminmax()]
+        ).aminmax()
+        if not (low >= 0 and high < 1e18):
+            raise InputError("histograms must hold numbers from 0 to 1e18, and no NaN")
+    return weighted_chi2(first, second)
+
+
+def weighted_chi2(a: Tensor, b: Tensor, weights: Tensor | None = None) -> Tensor:
+    """χ² with a weight [K] on each bin, for histograms that are known to be sound."""
+    small = len(a) * len(b) * a.shape[1] <= _SMALL or min(len(a), len(b)) < 16
+    features = None if small else Features.fit(a, b, weights)
+
+    def by_formula(rows: slice) -> Callable[[slice], Tensor]:
+        def block(columns: slice) -> Tensor:
+            everyone = torch.arange(columns.stop - columns.start, device=a.device)
+            return paired_chi2(a[rows], b[columns], everyone.expand(len(a[rows]), -1), weights)
+
+        return block
+
+    def by_product(rows: slice) -> Callable[[slice], Tensor]:
+        assert features is not None
+        left, left_norms = features.of(features.first[rows])
+
+        def block(columns: slice) -> Tensor:
+            right, right_norms = features.of(features.second[columns])
+            result = features.products(left, right)
+            torch.sub(left_norms[:, None], result, out=result).add_(right_norms)
+            # The product cancels for close rows, so those are measured directly.
+            i, j = (result <= features.doubt * left_norms[:, None]).nonzero().T
+            result.mul_(features.unit)[i, j] = chi2_of_pairs(a[rows], b[columns], i, j, weights)
+            return result
+
+        return block
+
+    band, item_bytes = (
+        (by_product, features.row_bytes) if features else (by_formula, 64 * a.shape[1])
+    )
+    with torch.autocast(a.device.type, enabled=False):
+        return pair_matrix(band, (len(a), len(b)), item_bytes, a.device, symmetric=b is a)
+
+
+def paired_chi2(a: Tensor, b: Tensor, candidates: Tensor, weights: Tensor | None = None) -> Tensor:
+    """By the formula itself, from each of `a` to its own candidates [M,C] in `b`: [M,C]."""
+    rows = torch.arange(len(a), device=a.device).repeat_interleave(candidates.shape[1])
+    return chi2_of_pairs(a, b, rows, candidates.flatten(), weights).view(candidates.shape)
+
+
+@accelerated("chi2", lambda a, b, rows, *_: 2e-9 * len(rows) * a.shape[1])
+def chi2_of_pairs(
+    a: Tensor, b: Tensor, rows: Tensor, columns: Tensor, weights: Tensor | None
+) -> Tensor:
+    """χ² between `a[rows]` and `b[columns]`, pair by pair: float32 [P]."""
+    dtype = working_dtype(a, b)
+
+    def measure(tile: slice) -> Tensor:
+        x, y = a[rows[tile]].to(dtype), b[columns[tile]].to(dtype)
+        gap = x - y
+        terms = (gap / x.add_(y).clamp_(min=torch.finfo(dtype).tiny)).mul_(gap)
+        return (terms if weights is None else terms.mul_(weights)).sum(1).float() / 2
+
+    return map_tiles(measure, len(rows), 64 * a.shape[1], a.device)
+
+
+def working_dtype(a: Tensor, b: Tensor) -> torch.dtype:
+    """The narrowest float that holds both exactly, since nearly equal bins are subtracted."""
+    fits = all(x.element_size() < 4 or x.dtype == torch.float32 for x in (a, b))
+    return torch.float32 if fits else torch.float64

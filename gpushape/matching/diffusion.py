@@ -1,0 +1,81 @@
+"""The Locally Constrained Diffusion Process (LCDP): distances judged by shared neighbourhoods."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gpushape.compute.tiling import map_tiles, tiled
+from gpushape.errors import InputError
+
+NEIGHBOURS = 15
+STEPS = 20
+SPREAD = 0.33  # σ, as a share of the mean distance to the nearest neighbours
+_FAINTEST = 1e-30  # a weaker link counts as never reached
+_TIE_BREAK = 0.01  # the weight of the original distance
+
+
+def lcdp(distances: Any, k: int = NEIGHBOURS, steps: int = STEPS, spread: float = SPREAD) -> Tensor:
+    """Re-rank a distance matrix [N,N], or each of a batch [B,N,N], by diffusion.
+
+    `k` should be a little under the size of a class. Row i of the result orders the shapes for
+    query i: it is 0 for the query and its duplicates, and otherwise the negative logarithm of the
+    diffused affinity over the row's greatest. Shapes that are never reached keep their old order.
+    """
+    given = torch.as_tensor(distances).detach()
+    if given.ndim not in (2, 3) or given.shape[-1] != given.shape[-2]:
+        raise InputError(f"expected distances [N,N] or [B,N,N], but got {list(given.shape)}")
+    if k < 1 or steps < 0 or not spread > 0:
+        raise InputError(f"need k ≥ 1, steps ≥ 0 and spread > 0, not {k}, {steps} and {spread}")
+    if not given.numel():
+        return given.float()
+    if not given.amin() >= 0:
+        raise InputError("distances must not be negative or NaN")
+    batch = given.float() if given.ndim == 3 else given.float()[None]
+    n = batch.shape[1]
+    with torch.autocast(given.device.type, enabled=False):
+        result = map_tiles(
+            lambda tile: _diffuse(batch[tile], min(k, n), steps, spread),
+            len(batch), 16 * n * n, batch.device,
+        )  # fmt: skip
+    return result.view(given.shape)
+
+
+def _diffuse(distances: Tensor, k: int, steps: int, spread: float) -> Tensor:
+    count, n, _ = distances.shape
+    nearest = distances.topk(k, largest=False, sorted=False).values
+    local = nearest.nan_to_num(posinf=0).mean(2)  # [B,N]
+    typical = local.mean(1)[:, None, None].clamp(min=1e-20)
+    half_sigma = (local[..., None] / typical).clamp(min=1e-3) * (spread / 2)  # duplicates have 0
+
+    sigma = half_sigma + half_sigma.mT
+    affinity = (distances / typical).div_(sigma).square_().mul_(-0.5).clamp_(min=-80).exp_()
+    affinity.div_(sigma).div_(affinity.sum(2, keepdim=True))
+    del sigma
+    weights, neighbours = affinity.topk(k, sorted=False)
+    weights = F.threshold(weights / weights.sum(2, keepdim=True), 1e-7, 0).flatten(0, 1)
+    neighbours = neighbours + n * torch.arange(count, device=distances.device)[:, None, None]
+
+    # Pᵗ W Pᵀᵗ is Pᵗ applied to the columns of W, and then to the rows.
+    for _ in range(2):
+        _walk(affinity, neighbours.flatten(0, 1), weights, steps)
+        affinity = affinity.mT
+    affinity.div_(affinity.amax(2, keepdim=True)).clamp_(min=_FAINTEST).log_().neg_()
+    affinity.addcdiv_(distances, typical, value=_TIE_BREAK)
+    return affinity.masked_fill_(distances == 0, 0)
+
+
+def _walk(matrix: Tensor, neighbours: Tensor, weights: Tensor, steps: int) -> None:
+    """matrix [B,N,N] ← Pᵗ matrix, where row i of P has `weights` [B·N,k] at `neighbours`."""
+    count, n, _ = matrix.shape
+
+    def walk(columns: slice) -> tuple[slice, Tensor]:
+        part = matrix[..., columns].reshape(count * n, -1).contiguous()
+        for _ in range(steps):
+            part = F.embedding_bag(neighbours, part, per_sample_weights=weights, mode="sum")
+        return columns, part
+
+    # Columns are independent, so a narrow band of them takes every step while it is in the cache.
+    for columns, part in tiled(walk, n, 8 * count * n, matrix.device, most=256):
+        matrix[..., columns] = part.view(count, n, -1)

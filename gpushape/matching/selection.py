@@ -1,0 +1,74 @@
+"""Sequential forward selection among distance matrices."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from gpushape.compute.dispatch import accelerated
+from gpushape.compute.tiling import map_rows
+
+LEVELS = 1024  # to a standard deviation, in the int16 form of a matrix
+PATIENCE = 5  # steps without gain before the search ends; one such step is often only noise
+MOST_SCALES = 40
+
+
+class Selection(NamedTuple):
+    chosen: list[int]  # in the order of their choice
+    scores: list[float]  # bull's eye, in percent, after each choice
+
+
+def z_scored(distances: Tensor) -> tuple[Tensor, float]:
+    """A matrix over its deviation as int16, and the deviation. The mean would not affect ranks."""
+    deviation = float(distances.std()) or 1.0
+    return (distances * (LEVELS / deviation)).round_().clamp_(max=32767).short(), deviation
+
+
+def select_forward(matrices: Tensor, labels: Tensor, members: Tensor | None = None) -> Selection:
+    """Keep adding the matrix of int16 [S,N,N] that most improves the sum's bull's eye.
+
+    Only the shapes in `members` (bool [N]) take part, as queries and as answers.
+    """
+    members = torch.ones_like(labels, dtype=torch.bool) if members is None else members
+    queries = members.nonzero()[:, 0]
+    same = (labels[queries, None] == labels) & members
+    sizes = same.sum(1)
+    # Each query's classmates, padded with -1.
+    mates = same.byte().topk(int(sizes.max())).indices
+    mates = mates.where(torch.arange(mates.shape[1], device=mates.device) < sizes[:, None], -1)
+    window = (2 * sizes).clamp(max=max(len(queries) // 2, int(sizes.max())))
+
+    total = torch.where(members, 0, 1 << 30).int().repeat(len(queries), 1)  # [Q,N]
+    chosen: list[int] = []
+    scores: list[float] = []
+    kept = 0
+    while len(chosen) < min(len(matrices), kept + PATIENCE, MOST_SCALES):
+        hits = count_hits(matrices, total, queries, mates, window)
+        hits[chosen] = -1
+        chosen.append(int(hits.argmax()))
+        scores.append(100 * int(hits.max()) / int(sizes.sum()))
+        total += matrices[chosen[-1], queries]
+        kept = scores.index(max(scores)) + 1
+    return Selection(chosen[:kept], scores[:kept])
+
+
+@accelerated(
+    "selection", lambda matrices, total, *_: 6e-9 * len(matrices) * total.numel(), ("cpu",)
+)
+def count_hits(
+    matrices: Tensor, total: Tensor, queries: Tensor, mates: Tensor, window: Tensor
+) -> Tensor:
+    """For each matrix, added to `total` [Q,N]: the mates within their query's window, int64 [S].
+
+    A tie across the window's edge counts as a miss, so the order of the shapes plays no part.
+    """
+    reach = min(int(window.max()) + 1, total.shape[1])
+
+    def count(candidates: Tensor) -> Tensor:
+        summed = total + candidates[:, queries]  # [S,Q,N]
+        ranked = summed.topk(reach, largest=False).values
+        edge = ranked.take_along_dim(window.clamp(max=reach - 1)[None, :, None], 2)
+        inside = summed.take_along_dim(mates.clamp(min=0)[None], 2) < edge
+        return ((inside | (window >= reach)[:, None]) & (mates >= 0)).sum((1, 2))
+
+    return map_rows(count, matrices, 8 * total.numel())

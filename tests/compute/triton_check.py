@@ -1,0 +1,58 @@
+"""Run every Triton kernel without a GPU: `values` by the interpreter, or `build` for an H100."""
+
+import os
+import sys
+from importlib import import_module
+from unittest.mock import Mock
+
+BUILD = sys.argv[1] == "build"
+os.environ.update(TRITON_INTERPRET=str(int(not BUILD)), GPUSHAPE_KERNELS="never")
+
+
+def compile_instead_of_launching():
+    import triton
+    from triton.backends.compiler import GPUTarget
+
+    driver = Mock(get_current_target=lambda: GPUTarget("cuda", 90, 32))
+    driver.get_current_device = driver.get_current_stream = lambda *_: 0
+    triton.runtime.driver.set_active(driver)
+    triton.JITFunction.__getitem__ = lambda self, grid: (
+        lambda *args, **kwargs: self.run(*args, grid=grid, warmup=True, **kwargs)
+    )
+
+
+def cases():
+    import torch
+
+    from gpushape import generate, resample
+    from gpushape.descriptors import angular, inner
+    from gpushape.geometry.lattice import lattice_points, pack, subsample
+    from gpushape.matching import alignment, chi2, nearest
+
+    torch.manual_seed(0)
+    points = lattice_points(pack(resample(generate(2))).steps)
+    features = torch.randint(-13, 14, (5, 2, 32, 96), dtype=torch.int8)
+    codes = torch.randint(-40, 41, (5000, 128), dtype=torch.int8)
+    counts, pairs = torch.randint(0, 9, (6, 150)).byte(), torch.randint(0, 5, (2, 21))
+    no_matches = torch.zeros(3, 0, dtype=torch.int64)
+
+    yield "angular", angular.histograms, (points, angular.GRID[::5])
+    yield "inner", inner.shortest_paths, (subsample(points, 24),)
+    yield "chi2", chi2.chi2_of_pairs, (counts, counts, *pairs, torch.rand(150))
+    yield "nearest", nearest.merge_nearest, (codes[-3:], codes, torch.randperm(5000), no_matches, 7)
+    band = alignment.Band(2, 2)
+    yield "alignment", alignment.best_gains, (features[:2], features[:, 1], pairs, band)
+
+
+if __name__ == "__main__":
+    from torch.testing import assert_close
+
+    if BUILD:
+        compile_instead_of_launching()
+    for name, stage, arguments in cases():
+        package = stage.__module__.rpartition(".")[0]
+        kernel = getattr(import_module(f"{package}.kernels.{name}_cuda"), stage.__name__)
+        result = kernel(*arguments)
+        if not BUILD:
+            assert_close(result, stage(*arguments), msg=lambda why, name=name: f"{name}: {why}")
+        print(name)
