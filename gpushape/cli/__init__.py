@@ -4,6 +4,7 @@ Commands import the library inside their bodies, so that `--help` does not wait 
 """
 
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -13,7 +14,7 @@ from gpushape.cli import building, curating, demo, explaining, measuring, search
 from gpushape.cli.output import say
 from gpushape.errors import GpushapeError
 
-_COMMANDS = {
+_COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Search": (demo.demo, building.index, searching.search, measuring.distances),
     "Understand": (explaining.inspect, explaining.compare, curating.duplicates, curating.outliers),
     "Learn from labels": (measuring.evaluate, measuring.fit),

@@ -18,7 +18,8 @@ def duplicates(
         Path | None, Argument(metavar="[OTHER]", help="Look for the originals in this index.")
     ] = None,
     threshold: Annotated[
-        float | None, Option(help="The largest apbap distance between copies.")
+        float | None,
+        Option(help="The largest gap between overlaid copies, as a share of their radius."),
     ] = None,
     mirror: o.Mirror = True,
     html: o.Html = None,

@@ -39,7 +39,7 @@ def reconcile(
     numbers = sources.record(catalogue, incoming.values(), known)
     changes = Changes([numbers[source.name] if source else None for source in rows.sources])
 
-    stored = digests([key for key, *_ in existing]) if existing else []
+    stored = digests([key for key, *_ in existing])
     for (key, id_, number, metadata), digest in zip(existing, stored, strict=True):
         row = wanted[id_]
         source, owner = rows.sources[row], owners.get(number)

@@ -1,11 +1,12 @@
 """Finds copies of a shape, however they were moved, turned, mirrored or rescaled.
 
-Shapes are taken in the order of adding. One that lies within the threshold of an earlier original
-is a duplicate of the nearest such original; any other is an original itself. So groups never
-chain: each duplicate is close to the very shape that would be kept in its place.
+Shapes are taken in the order of adding. One that overlays an earlier original within the threshold
+is its duplicate; any other is an original itself. So groups never chain: each duplicate is close to
+the very shape that would be kept in its place.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,35 +16,39 @@ from torch import Tensor
 from gpushape.errors import InputError
 from gpushape.index.catalogue import Id
 from gpushape.index.gallery import Gallery, has_room
-from gpushape.index.scoring import nearest_codes, ranked, rescore
+from gpushape.index.overlay import overlay_gaps
+from gpushape.index.scoring import nearest_codes
 from gpushape.index.snapshot import Snapshot
-from gpushape.matching.nearest import Nearest
-from gpushape.methods import Method, Model, get_method
+from gpushape.matching.nearest import Nearest, code_distances
+from gpushape.methods import Model
 
-METHOD = "apbap"  # the alignment methods forgive bends and stretches, which make another shape
-THRESHOLD = 0.05
-CANDIDATES = 4  # the originals with the nearest codes, which the method then judges
-_RUN_ROWS = 1024
+THRESHOLD = 0.013  # of the RMS radius; scripts/benchmarks/indexing.py measures what it finds
+CANDIDATES = 4  # the originals with the nearest codes, which are then overlaid
+_RUN_ROWS = 2048
 
-Link = tuple[int, int, float]  # the key of a duplicate, that of its original, and their distance
+Link = tuple[int, int, float]  # the key of a duplicate, that of its original, and their gap
 
 
 class Duplicate(NamedTuple):
     id: Id
     original: Id
-    distance: float
+    distance: float  # the RMS gap between the overlaid outlines, as a share of the RMS radius
 
 
-class Rule(NamedTuple):
-    method: Method
+@dataclass(frozen=True)
+class Rule:
     threshold: float
+    mirror: bool
 
+    def __post_init__(self) -> None:
+        if not 0 <= self.threshold < 1:
+            raise InputError(f"threshold must be at least 0 and below 1, not {self.threshold!r}")
 
-def rule_of(threshold: float | None, mirror: bool) -> Rule:
-    if threshold is not None and not threshold >= 0:
-        raise InputError(f"threshold must be 0 or more, not {threshold!r}")
-    # The default model, so that a threshold means the same in every index.
-    return Rule(get_method(METHOD, None, mirror), THRESHOLD if threshold is None else threshold)
+    def gaps(self, steps: Tensor, candidates: Tensor) -> Tensor:
+        """Steps [M,n,2] and [M,K,n,2] -> [M,K], which is inf wherever it exceeds the threshold."""
+        pairs = steps[:, None].expand_as(candidates).flatten(0, 1), candidates.flatten(0, 1)
+        gaps = overlay_gaps(*pairs, self.mirror, self.threshold).view(candidates.shape[:2])
+        return gaps.where(gaps <= self.threshold, torch.inf)
 
 
 def find_within(snapshot: Snapshot, rule: Rule) -> list[Duplicate]:
@@ -64,7 +69,7 @@ def find_within(snapshot: Snapshot, rule: Rule) -> list[Duplicate]:
             links += found
             keys, codes, steps = keys[rest], codes[rest], steps[rest]
         if len(keys):
-            found, kept = _among_themselves(rule, keys.tolist(), steps)
+            found, kept = _among_themselves(rule, keys.tolist(), codes, steps)
             links += found
             fresh = slice(originals, originals + len(kept))
             original_codes[fresh], original_keys[fresh] = codes[kept], keys[kept]
@@ -76,44 +81,55 @@ def find_between(
     snapshot: Snapshot, reference: Snapshot, model: Model, rule: Rule
 ) -> list[Duplicate]:
     """Every shape of `reference`, which was built with `model`, counts as an original."""
+    gallery = reference.gallery
     links: list[Link] = []
-    for keys, _, steps in _runs(snapshot.gallery) if reference.gallery.count else ():
-        _, candidates = nearest_codes(reference.gallery, model.encode(steps), CANDIDATES, None)
-        links += _confirm(rule, keys, steps, candidates, reference.gallery)[0]
+    for keys, _, steps in _runs(snapshot.gallery) if gallery.count else ():
+        steps = steps.to(gallery.device)
+        _, candidates = nearest_codes(gallery, model.encode(steps), CANDIDATES, None)
+        links += _confirm(rule, keys.to(gallery.device), steps, candidates, gallery)[0]
     return _named(links, snapshot, reference)
 
 
-def _runs(gallery: Gallery) -> Iterator[tuple[Tensor, ...]]:
+def _runs(gallery: Gallery) -> Iterator[list[Tensor]]:
     keys = gallery.keys()
     for start in range(0, len(keys), _RUN_ROWS):
         run = gallery.read(keys[start : start + _RUN_ROWS])
-        yield tuple(
-            torch.from_numpy(a).to(gallery.device) for a in (run.keys, run.codes, run.steps)
-        )
+        yield [torch.from_numpy(a).to(gallery.device) for a in (run.keys, run.codes, run.steps)]
 
 
 def _confirm(
     rule: Rule, keys: Tensor, steps: Tensor, candidates: Tensor, gallery: Gallery
 ) -> tuple[list[Link], Tensor]:
     """The links to candidates that are close enough, and a flag for each shape without one."""
-    scores = rescore(rule.method, steps, candidates, lambda k: gallery.steps(k).to(steps.device))
-    distances, best = (column[:, 0] for column in ranked(scores, candidates, 1))
-    close = distances <= rule.threshold
-    columns = (column[close].tolist() for column in (keys, best, distances))
-    return list(zip(*columns, strict=True)), ~close
+    outlines = gallery.steps(candidates.flatten()).unflatten(0, candidates.shape)
+    gaps, best = rule.gaps(steps, outlines).min(dim=1)
+    close = gaps.isfinite()
+    columns = keys, candidates.gather(1, best[:, None])[:, 0], gaps
+    return list(zip(*(column[close].tolist() for column in columns), strict=True)), ~close
 
 
-def _among_themselves(rule: Rule, keys: list[int], steps: Tensor) -> tuple[list[Link], list[int]]:
+def _among_themselves(
+    rule: Rule, keys: list[int], codes: Tensor, steps: Tensor
+) -> tuple[list[Link], list[int]]:
     """The links within one run, and the places of its originals."""
-    described = rule.method.describe(steps)
-    distances = rule.method.distances(described, described).cpu().numpy()
-    close = np.tril(distances <= rule.threshold, k=-1)
-    original = np.ones(len(keys), bool)
+    count = len(keys)
+    later = torch.ones(count, count, dtype=torch.bool, device=codes.device).triu()
+    distances = code_distances(codes, codes).masked_fill_(later, torch.inf)
+    nearest = distances.topk(min(CANDIDATES, count), largest=False).indices
+    gaps = rule.gaps(steps, steps[nearest]).masked_fill_(later.gather(1, nearest), torch.inf)
+
+    # Only a shape that is close to some earlier one can be a duplicate.
+    original = np.ones(count, bool)
     links = []
-    for row in np.flatnonzero(close.any(axis=1)):
-        if len(choices := np.flatnonzero(close[row] & original)):
-            best = choices[distances[row, choices].argmin()]
-            links.append((keys[row], keys[best], float(distances[row, best])))
+    listed, listed_gaps, apart = (t.cpu().numpy() for t in (nearest, gaps, distances))
+    for row in np.flatnonzero(np.isfinite(listed_gaps).any(axis=1)):
+        choices, offers = listed[row], np.where(original[listed[row]], listed_gaps[row], np.inf)
+        if np.isinf(offers).all():  # it is close to duplicates only, so try the originals too
+            earlier = np.flatnonzero(original[:row])
+            choices = earlier[apart[row, earlier].argsort(kind="stable")[:CANDIDATES]]
+            offers = rule.gaps(steps[row, None], steps[choices][None])[0].cpu().numpy()
+        if np.isfinite(offers.min()):
+            links.append((keys[row], keys[choices[offers.argmin()]], float(offers.min())))
             original[row] = False
     return links, np.flatnonzero(original).tolist()
 
@@ -122,5 +138,5 @@ def _named(links: list[Link], snapshot: Snapshot, reference: Snapshot) -> list[D
     """Group by group, in the order of adding."""
     if not links:
         return []
-    copies, originals, distances = zip(*sorted(links, key=lambda link: link[1::-1]), strict=True)
-    return list(map(Duplicate, snapshot.ids(copies), reference.ids(originals), distances))
+    copies, originals, gaps = zip(*sorted(links, key=lambda link: link[1::-1]), strict=True)
+    return list(map(Duplicate, snapshot.ids(copies), reference.ids(originals), gaps))

@@ -81,7 +81,7 @@ class Gallery:
     ) -> None:
         mapped = {part.record.name: part.segment for part in previous.parts} if previous else {}
         self.records = list(listed)
-        self.parts = [Part(r, mapped.get(r.name) or store.read(r.name)) for r in listed]
+        self.parts: list[Part] = [Part(r, mapped.get(r.name) or store.read(r.name)) for r in listed]
         self.store = store
         self.device = device
         self.count = sum(record.live for record in listed)

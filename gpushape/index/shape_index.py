@@ -13,7 +13,7 @@ from gpushape.errors import InputError, StorageError
 from gpushape.index.adding import add_shapes
 from gpushape.index.catalogue import FORMAT, Id
 from gpushape.index.devices import choose_device
-from gpushape.index.duplicates import Duplicate, find_between, find_within, rule_of
+from gpushape.index.duplicates import THRESHOLD, Duplicate, Rule, find_between, find_within
 from gpushape.index.export import export, outlines_of
 from gpushape.index.filters import Where
 from gpushape.index.ingest import Encoder, Progress, ingest
@@ -155,7 +155,7 @@ class ShapeIndex:
         self, other: "ShapeIndex | None" = None, threshold: float | None = None, mirror: bool = True
     ) -> list[Duplicate]:
         """The shapes that are copies of an earlier one, or of one in `other`."""
-        rule = rule_of(threshold, mirror)
+        rule = Rule(THRESHOLD if threshold is None else threshold, mirror)
         with self._reader.snapshot() as snapshot:
             if other is None:
                 return find_within(snapshot, rule)

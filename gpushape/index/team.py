@@ -87,10 +87,11 @@ def join(device: str | torch.device | None = None) -> Iterator[Team]:
     if chosen.type == "cuda" and chosen.index is None:
         place = int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count()
         chosen = torch.device("cuda", place)
+    group = None  # the default one
     if dist.is_initialized():
         group = dist.new_group(backend="gloo", timeout=_PATIENCE)
     else:
-        group = dist.init_process_group("gloo", timeout=_PATIENCE)
+        dist.init_process_group("gloo", timeout=_PATIENCE)
     team = Team(chosen, dist.get_rank(), dist.get_world_size(), group)
     if not team.leads:
         team._serve()

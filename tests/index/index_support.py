@@ -6,11 +6,17 @@ import numpy as np
 import torch
 from PIL import Image
 
-from gpushape.geometry import generate, rasterize, resample
+from gpushape.geometry import rasterize, resample
 
 
 def outlines(count, seed=0):
-    return generate(count, seed).double() * 40 + 50
+    """Distinct smooth blobs, which keep their form when drawn 100 pixels wide."""
+    rng, orders = np.random.default_rng(seed), np.arange(2, 9)
+    angle = np.linspace(0, 2 * np.pi, 200, endpoint=False)
+    weights = rng.normal(size=(count, len(orders), 2)) @ [1, 1j] * 0.4 / orders
+    radius = np.exp((weights @ np.exp(1j * orders[:, None] * angle)).real)
+    points = 40 * radius / radius.max(1, keepdims=True) * np.exp(1j * angle) + 50 + 50j
+    return torch.view_as_real(torch.from_numpy(points))
 
 
 def masks(count, seed=0):

@@ -21,7 +21,7 @@ def rectangles(widths):
     return [torch.tensor([[0, 0], [width, 0], [width, 1], [0, 1.0]]) for width in widths]
 
 
-@pytest.mark.parametrize("run", [16, 1024])
+@pytest.mark.parametrize("run", [48, 1024])
 def test_planted_copies_are_found(device, monkeypatch, run):
     monkeypatch.setattr(duplicates, "_RUN_ROWS", run)
     shapes = outlines(100)
@@ -39,18 +39,25 @@ def test_planted_copies_are_found(device, monkeypatch, run):
 @pytest.mark.parametrize("run", [7, 1024])
 def test_groups_do_not_chain(monkeypatch, run):
     monkeypatch.setattr(duplicates, "_RUN_ROWS", run)
-    shapes = rectangles(torch.linspace(1, 3, 100))
-    distances = gpushape.pairwise(shapes, method=duplicates.METHOD).cpu()
-    threshold = float(distances.diagonal(1).max())  # so that every shape links to the next
     index = ShapeIndex()
-    index.add(shapes)
-    found = index.duplicates(threshold=threshold)
-    originals = sorted(set(range(100)) - {copy.id for copy in found})
-    assert 1 < len(originals) < 100
-    assert distances[originals][:, originals].fill_diagonal_(math.inf).min() > threshold
+    index.add(rectangles(torch.linspace(1, 1.5, 60)))  # each within the threshold of the next
+    found = index.duplicates()
+    assert 5 < 60 - len(found) < 20
     for copy in found:
-        assert copy.original in originals
-        assert copy.distance == distances[copy.id, copy.original] <= threshold
+        assert 0 < copy.id - copy.original < 8
+        assert copy.distance <= duplicates.THRESHOLD
+    index.remove([copy.id for copy in found])
+    assert index.duplicates() == []
+
+
+def test_the_distance_is_the_gap_as_a_share_of_the_radius(device):
+    angle = torch.linspace(0, 2 * math.pi, 999, dtype=torch.float64)
+    circle, wavy = (torch.polar(1 + depth * (5 * angle).cos(), angle) for depth in (0, 0.015))
+    index = ShapeIndex(device=device)
+    index.add([torch.view_as_real(circle), torch.view_as_real(wavy * (3 + 4j))])
+    [copy] = index.duplicates()
+    assert copy.distance == pytest.approx(0.015 / math.sqrt(2), rel=0.02)
+    assert index.duplicates(threshold=0.01) == []
 
 
 def test_thousands_of_identical_rectangles_are_one_group_and_no_outliers():

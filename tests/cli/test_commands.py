@@ -1,0 +1,250 @@
+import csv
+import io
+import json
+import os
+import pty
+import re
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple, get_args
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import gpushape
+from gpushape.cli import app, main, options
+from gpushape.io import options as read_options
+from gpushape.methods import METHODS
+
+AWKWARD = ["=1+1.png", "<script>alert(1)<.png", '[red]it\'s "x", y[.png', "\x1b[2Jé.png"]
+
+
+class Run(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def rows(self):
+        assert self.code == 0, self.err
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Runs a command in a folder that holds `pictures`: three classes of six."""
+    monkeypatch.chdir(tmp_path)
+    Path("pictures").mkdir()
+    angle = torch.linspace(0, 2 * torch.pi, 200)
+    radius = 1 + 0.3 * (torch.tensor([[3], [5], [8]]) * angle).cos() + 0.1 * (2 * angle).sin()
+    stretch = torch.stack([torch.linspace(40, 54, 6), torch.full((6,), 45)], 1)[:, None]
+    shapes = torch.view_as_real(torch.polar(radius, angle))[:, None] * stretch + 80
+    for n, mask in enumerate(gpushape.rasterize(shapes.flatten(0, 1), (160, 160))):
+        Image.fromarray(mask.numpy()).save(f"pictures/{'abc'[n // 6]}-{n % 6}.png")
+
+    def run(line, *more):
+        with pytest.raises(SystemExit) as exit:
+            main([*line.split(), *more])
+        return Run(exit.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def indexed(run):
+    assert run("index pictures --out ix").out.startswith("18 added")
+    return run
+
+
+def test_help_imports_no_torch():
+    command = [sys.executable, "-X", "importtime", "-m", "gpushape", "search", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "QUERY" in done.stdout
+    assert not re.search(r"\| +(torch|numpy)$", done.stderr, re.MULTILINE)
+
+
+def test_choices_are_the_librarys():
+    assert set(options.Methods) == set(METHODS)
+    assert set(options.Foregrounds) == set(get_args(read_options.Foreground))
+    assert set(options.ObjectChoices) == set(get_args(read_options.Objects))
+    assert set(options.YAxes) == set(get_args(read_options.YAxis))
+
+
+def test_the_manual_names_every_command_and_option():
+    import typer.main
+
+    manual = (Path(__file__).parents[2] / "docs" / "commands.md").read_text()
+    for name, command in typer.main.get_command(app).commands.items():
+        assert f"gpushape {name}" in manual
+        for flags in ([*p.opts, *p.secondary_opts] for p in command.params):
+            assert not flags[0].startswith("-") or any(flag in manual for flag in flags), flags
+
+
+def test_search_lists_a_shapes_class(indexed):
+    rows = indexed("search ix pictures/b-2.png -k 6 --format jsonl").rows
+    assert [(row["query"], row["rank"]) for row in rows] == [("b-2.png", n + 1) for n in range(6)]
+    assert (rows[0]["id"], rows[0]["distance"]) == ("b-2.png", 0)
+    assert {row["id"][0] for row in rows} == {"b"}
+    assert indexed("search ix --id b-2.png -k 6 --format jsonl").rows == rows
+    table = indexed("search ix --id b-2.png --method fast --radius 0").out.splitlines()
+    assert [line.split() for line in table] == [
+        ["query", "rank", "id", "distance"],
+        ["b-2.png", "1", "b-2.png", "0.0000"],
+    ]
+
+
+def test_a_bad_file_is_named_and_only_strict_fails(indexed):
+    Path("pictures/bad.png").write_bytes(b"not a picture")
+    for line in ("index pictures --out ix", "search ix pictures --method fast"):
+        done = indexed(line)
+        assert done.code == 0
+        assert "skipped bad.png: " in done.err
+        assert indexed(line, "--strict").code == 1
+    assert indexed("info ix --format jsonl").rows[0]["count"] == 18
+
+
+def test_several_objects_are_counted_and_can_be_kept(run):
+    pair = np.hstack([np.asarray(Image.open(f"pictures/{kind}-0.png")) for kind in "ab"])
+    Image.fromarray(pair).save("pair.png")
+    assert "--objects each" in run("index pair.png --out one").err
+    assert run("index pair.png --out two --objects each").out.startswith("2 added")
+
+
+def test_ids_stay_text_everywhere(run):
+    for n, name in enumerate(AWKWARD):
+        os.renames(f"pictures/a-{n}.png", f"odd/{name}")
+    run("index odd --out ix")
+    line = "search ix pictures/a-5.png --method fast --format"
+    assert {row["id"] for row in run(line, "jsonl").rows} == set(AWKWARD)
+    cells = {row["id"] for row in csv.DictReader(io.StringIO(run(line, "csv").out))}
+    assert cells == {"'=1+1.png", *AWKWARD[1:3], "\\x1b[2Jé.png"}
+    table = run(line, "table", "--html", "page.html").out
+    assert "\x1b" not in table
+    assert all(name in table for name in AWKWARD[:3])
+    page = Path("page.html").read_text()
+    assert "<script>" not in page
+    assert "&lt;script&gt;" in page
+    assert run("remove ix", *AWKWARD).out.startswith("4 removed")
+
+
+def test_upkeep(indexed):
+    with gpushape.ShapeIndex("ix") as index:
+        index.add(gpushape.generate(2), [5, 6], {"batch": 3})
+    assert indexed("remove ix a-0.png 5").out.startswith("2 removed")
+    assert indexed("remove ix --where batch=3").out.startswith("1 removed")
+    assert indexed("compact ix").code == 0
+    [facts] = indexed("info ix --format jsonl").rows
+    assert (facts["count"], facts["removed"], facts["segments"]) == (17, 0, 1)
+    assert indexed("export ix --out all.npz").code == 0
+    assert len(np.load("all.npz")["ids"]) == 17
+    assert indexed("verify ix")[:2] == (0, "OK: checked 17 shapes.\n")
+    [segment] = Path("ix").glob("*.safetensors")
+    segment.write_bytes(segment.read_bytes()[:-9] + b"123456789")
+    done = indexed("verify ix")
+    assert done.code == 1
+    assert segment.stem in done.err
+
+
+def test_duplicates_and_outliers(run):
+    Path("test").mkdir()
+    Image.open("pictures/c-3.png").transpose(Image.Transpose.TRANSPOSE).save("test/leak.png")
+    Image.fromarray(np.pad(np.ones((4, 200), bool), 30)).save("test/needle.png")
+    run("index pictures --out train")
+    run("index test --out test.index")
+    run("index pictures test --out both")
+    [leak] = run("duplicates test.index train --format jsonl --html leaks.html").rows
+    assert (leak["id"], leak["original"]) == ("leak.png", "c-3.png")
+    [copy] = run("duplicates both --format jsonl").rows
+    assert copy == pytest.approx(leak, abs=1e-6)
+    [odd] = run("outliers both -k 1 --format jsonl --html odd.html").rows
+    assert odd["id"] == "needle.png"
+    assert "leak.png" in Path("leaks.html").read_text()
+    assert "needle.png" in Path("odd.html").read_text()
+
+
+def test_distances_are_pairwise(run):
+    assert run("distances pictures --out d.npz --method apbap --no-mirror --device cpu").code == 0
+    batch, saved = gpushape.io.load("pictures"), np.load("d.npz")
+    assert saved["ids"].tolist() == batch.ids
+    expected = gpushape.pairwise(batch.contours, method="apbap", mirror=False)
+    assert np.array_equal(saved["distances"], expected)
+
+
+def test_a_fitted_model_serves_evaluate_and_index(run):
+    assert "3 classes" in run("fit pictures --out my.model").out
+    [row] = run(
+        "evaluate pictures --method fast --model my.model --html e.html --format jsonl"
+    ).rows
+    assert (row["shapes"], row["classes"], row["recognition"]) == (18, 3, 100)
+    assert "Recognition" in Path("e.html").read_text()
+    run("index pictures --out ix --model my.model")
+    with gpushape.ShapeIndex("ix") as index:
+        assert index.model == gpushape.Model.load("my.model") != gpushape.Model.default()
+
+
+def test_compare_and_inspect_draw_pictures(run):
+    Image.open("pictures/a-0.png").transpose(Image.Transpose.FLIP_LEFT_RIGHT).save("flip.png")
+    [row] = run("compare pictures/a-0.png flip.png --format jsonl").rows
+    assert (row["mirrored"], row["scale"]) == (True, pytest.approx(1, abs=0.02))
+    assert "polarity" in run("inspect flip.png").out
+    for name in ("compare", "inspect"):
+        with Image.open(f"gpushape-{name}.png") as picture:
+            assert picture.width > 300
+
+
+def test_the_demo_finds_its_copies_and_can_be_rerun(run):
+    first, second = (run("demo --format jsonl").rows for _ in range(2))
+    best = [(row["query"], f"like-{row['id']}") for row in first if row["rank"] == 1]
+    assert len(best) == 3
+    assert all(query == match for query, match in best)
+    assert first == second
+    assert "<svg" in Path("gpushape-demo/search.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("index missing --out new", "missing"),
+        ("index pictures --out pictures", "other files"),
+        ("index pictures --out new --device cuda:99", "cuda:99"),
+        ("index pictures --out new --model pictures/a-0.png", "model"),
+        ("search new pictures", "no index"),
+        ("search ix", "QUERY"),
+        ("search ix --id nobody", "nobody"),
+        ("search ix pictures --where colour=red", "colour"),
+        ("search ix pictures --html new/page.html", "missing"),
+        ("search ix --html pictures/a-0.png pictures/a-1.png", ".html"),
+        ("remove ix a-0.png nobody", "nobody"),
+        ("export ix --out new", ".npz"),
+        ("compare pictures pictures/a-0.png", "18 shapes"),
+        ("inspect pictures/a-0.png --out pictures/a-0.png", "inputs"),
+        ("evaluate pictures --labels folders", "class folder"),
+        ("demo --out pictures", "other files"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_changes_nothing(indexed, line, cause):
+    before = {path: path.stat().st_mtime_ns for path in Path().rglob("*.*")}
+    done = indexed(line)
+    [message] = done.err.splitlines()
+    assert (done.code, done.out) == (1, "")
+    assert message.startswith("error: ")
+    assert cause in message
+    assert {path: path.stat().st_mtime_ns for path in Path().rglob("*.*")} == before
+    assert not Path("new").exists()
+
+
+def test_a_terminal_gets_a_progress_bar_on_stderr(run, monkeypatch):
+    screen, terminal = pty.openpty()
+    monkeypatch.setenv("TERM", "xterm")
+    with (
+        os.fdopen(screen, "rb", 0) as shown,
+        os.fdopen(terminal, "w") as stderr,
+        monkeypatch.context() as m,
+    ):
+        m.setattr(sys, "stderr", stderr)
+        done = run("index pictures --out ix")
+        assert b"Indexing" in shown.read(1 << 16)
+    assert done.out.startswith("18 added")
