@@ -36,7 +36,9 @@ class Batch:
     def cat(cls, batches: Sequence["Batch"]) -> "Batch":
         if len(batches) == 1:
             return batches[0]
-        whole = cls([], Contours.cat([b.contours for b in batches] or [resample([])]), [])
+        # Joined by NumPy, since torch's threads would spin on the cores that workers are using.
+        parts = [_columns(batch.contours) for batch in batches] or [_columns(resample([]))]
+        whole = cls([], _from_columns(_joined(parts)), [])
         for batch in batches:
             whole.origin += [len(whole.entries) + place for place in batch.origin]
             whole.ids += batch.ids
@@ -108,7 +110,7 @@ def trace_items(items: Sequence[Item]) -> Contours:
     columns = groups[0]
     if len(groups) == 2:
         order = np.argsort(masks + outlines)
-        columns = {name: np.concatenate([g[name] for g in groups])[order] for name in columns}
+        columns = {name: values[order] for name, values in _joined(groups).items()}
     points = columns["points"].view(np.complex128)  # [B,n,1]; NumPy is slow along an axis of two
     points += np.array([complex(*item.offset) for item in items])[:, None, None]
     for row, item in enumerate(items):
@@ -119,6 +121,10 @@ def trace_items(items: Sequence[Item]) -> Contours:
 
 def _columns(contours: Contours) -> dict[str, np.ndarray]:
     return {column.name: getattr(contours, column.name).numpy() for column in fields(contours)}
+
+
+def _joined(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def _from_columns(columns: dict[str, np.ndarray]) -> Contours:

@@ -35,10 +35,9 @@ def separate(image: Image.Image, foreground: Foreground = "auto") -> Separation:
         return _by_two_levels(np.asarray(image).view(np.uint8) > 0, 0, 255, foreground)
     if image.mode == "P":
         if levels := _two_levels(np.asarray(image)):
-            upper, low, high = levels
-            return _by_two_levels(
-                upper, _brightness(image, low), _brightness(image, high), foreground
-            )
+            upper, palette = levels[0], image.getpalette() or []
+            low, high = (_brightness(palette[3 * index : 3 * index + 3]) for index in levels[1:])
+            return _by_two_levels(upper, low, high, foreground)
     elif len(image.getbands()) == 1:
         return _by_grey(np.asarray(image), foreground)
     return _by_colour(image, foreground)
@@ -46,17 +45,18 @@ def separate(image: Image.Image, foreground: Foreground = "auto") -> Separation:
 
 def _two_levels(values: np.ndarray) -> tuple[np.ndarray, Any, Any] | None:
     """Where the higher value lies, and both values; None if there are more than two."""
-    low, high = values.min().item(), values.max().item()
+    high = values.max().item()
+    upper = values == high
+    count = np.count_nonzero(upper)
+    if 0 < high < math.inf and count == np.count_nonzero(values):  # the usual case: the rest is 0
+        return upper, 0, high
+    low = values.min().item()
     if not math.isfinite(high - low):
         raise InputError("some pixels are NaN or infinite")
-    upper = values == high
-    lower = np.count_nonzero(values == low) if low else values.size - np.count_nonzero(values)
-    return (upper, low, high) if np.count_nonzero(upper) + lower >= values.size else None
+    return (upper, low, high) if count + np.count_nonzero(values == low) >= values.size else None
 
 
-def _brightness(image: Image.Image, index: int) -> float:
-    """Of a palette entry."""
-    colour = (image.getpalette() or [])[3 * index : 3 * index + 3]
+def _brightness(colour: list[int]) -> float:
     return sum(w * c for w, c in zip((299, 587, 114), colour, strict=False)) / 1000
 
 

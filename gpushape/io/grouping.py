@@ -73,9 +73,11 @@ def _follows_outlines(cells: list[str], points: np.ndarray) -> bool:
 
 
 def _leads_on(before: np.ndarray, after: np.ndarray) -> bool:
-    """Whether the step from one piece to the next is shorter than closing either."""
-    closing = min(math.dist(piece[0], piece[-1]) for piece in (before, after))
-    return math.dist(before[-1], after[0]) < closing
+    """Whether a piece closes badly, and stepping on to the next is shorter than closing either."""
+    closings = [math.dist(piece[0], piece[-1]) for piece in (before, after)]
+    steps = [max(map(math.dist, piece, piece[1:]), default=math.inf) for piece in (before, after)]
+    badly = any(closing > 1.5 * step for closing, step in zip(closings, steps, strict=True))
+    return badly and math.dist(before[-1], after[0]) < min(closings)
 
 
 def _refuse_scattered_ids(named: list[list[str]], columns: list[Column]) -> None:

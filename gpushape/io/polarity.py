@@ -29,7 +29,9 @@ def light_is_object(light: np.ndarray) -> bool:
     inner_is_light = bool(share <= 0.5)  # "inner" is the tone that has less of the border
     share = min(share, 1 - share)
     corners = sum(bool(light[y, x]) == inner_is_light for y in (0, -1) for x in (0, -1))
-    if share < 0.03 and corners < 3:
+    usual = inner_is_light and share < 0.25  # light on dark, touching the frame here and there
+    centre = light[len(light) // 2, light.shape[1] // 2]
+    if corners < 3 and (share < 0.03 or (usual and centre)):
         return inner_is_light
 
     pixels = light if inner_is_light else ~light
@@ -44,7 +46,7 @@ def light_is_object(light: np.ndarray) -> bool:
         return inner_is_light
     # What is left fits both readings, so it is settled only in favour of the usual light on dark.
     scraps = outer.parts == 1 < inner.parts and outer.holes == 0
-    if (inner_is_light and share < 0.25 and not scraps) or (scraps and not inner_is_light):
+    if (usual and not scraps) or (scraps and not inner_is_light):
         return True
     raise InputError(
         "both tones reach the border, so either could be the object; "

@@ -89,10 +89,9 @@ def all_cores(title: str, folder: Path, cores: int) -> Row:
     )
 
 
-def decode(path: str) -> int:
+def decode(path: str) -> bool:
     with Image.open(path) as image:
-        image.load()
-    return 1
+        return np.asarray(image).size > 0
 
 
 def label_image(folder: Path, count: int) -> Row:

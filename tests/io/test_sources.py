@@ -4,6 +4,7 @@ import subprocess
 import sys
 import textwrap
 import zipfile
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from samples import blob, draw, findings, grey, letter, reasons, rows, save, wri
 
 from gpushape import io
 from gpushape.errors import GpushapeError, InputError
-from gpushape.io import streaming
+from gpushape.io import workers
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and /proc")
 
@@ -127,6 +128,20 @@ def test_workers_give_what_one_process_gives(many, tmp_path, archive):
     assert len(together.entries) == 300
 
 
+@pytest.mark.parametrize("platform", [sys.platform, "darwin"])
+def test_small_and_large_results_return_in_order_from_forks_and_threads(
+    tmp_path, monkeypatch, platform
+):
+    for number in range(60):
+        outline = blob(seed=number)
+        np.save(tmp_path / f"{number:02}.npy", np.stack([outline] * (400 if number == 30 else 1)))
+    alone = io.load(tmp_path, workers=0)
+    monkeypatch.setattr(workers, "sys", SimpleNamespace(platform=platform))
+    together = io.Batch.cat(list(io.stream(io.discover(tmp_path), workers=2, batch=1)))
+    assert together.ids == alone.ids
+    assert torch.allclose(together.contours.points, alone.contours.points)
+
+
 def test_entries_are_drawn_lazily(many):
     entries = io.discover(many)
     next(io.stream(entries, workers=2, batch=2))
@@ -134,7 +149,7 @@ def test_entries_are_drawn_lazily(many):
 
 
 def test_a_small_job_starts_no_pool(folder, monkeypatch):
-    monkeypatch.delattr(streaming, "_pool")
+    monkeypatch.delattr(workers, "_pool")
     assert len(io.load(folder, workers=16)) == 4
 
 
@@ -145,7 +160,7 @@ def test_a_batch_survives_pickling(folder):
 
 @linux_only
 def test_a_dead_worker_is_an_error_not_a_hang(many, monkeypatch):
-    monkeypatch.setattr(streaming, "_start_worker", lambda: os._exit(1))
+    monkeypatch.setattr(workers, "_start", lambda slots: os._exit(1))
     with pytest.raises(GpushapeError, match="reading process died"):
         io.load(many, workers=2)
 

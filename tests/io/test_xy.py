@@ -88,6 +88,11 @@ def test_sparse_polygons_side_by_side_stay_apart(tmp_path):
     assert [len(item.shape) for item in findings(path)] == [4, 4, 10]
 
 
+def test_outlines_that_start_side_by_side_stay_apart(tmp_path):
+    path = write(tmp_path / "a.txt", CLEAN + "\n" + rows(np.roll(A, 1, axis=0) + 0.1))
+    assert [len(item.shape) for item in findings(path)] == [40, 40]
+
+
 def test_columns_that_an_outline_agrees_on_become_metadata(tmp_path):
     text = "species,id,x,y\n" + rows(A, "oak,1,{},{}\n") + rows(B, "elm,1,{},{}\n")
     batch = io.load(write(tmp_path / "a.csv", text))
