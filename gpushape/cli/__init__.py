@@ -3,6 +3,7 @@
 Commands import the library inside their bodies, so that `--help` does not wait for torch.
 """
 
+import re
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -14,6 +15,7 @@ from gpushape.cli import building, curating, demo, explaining, measuring, search
 from gpushape.cli.output import say
 from gpushape.errors import GpushapeError
 
+_TORCH_OUT_OF_MEMORY = "out of memory|can't allocate memory"
 _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Search": (demo.demo, building.index, searching.search, measuring.distances),
     "Understand": (explaining.inspect, explaining.compare, curating.duplicates, curating.outliers),
@@ -51,7 +53,9 @@ def _root(
 def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="gpushape")
-    except (GpushapeError, OSError, MemoryError) as error:
+    except (GpushapeError, OSError, MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not re.search(_TORCH_OUT_OF_MEMORY, str(error)):
+            raise
         for line in (str(error) or "out of memory").splitlines():
             say(f"error: {line}")
         sys.exit(1)

@@ -34,10 +34,10 @@ def duplicates(
     ):
         with progress("Comparing"):
             found = shapes.duplicates(reference if other else None, threshold, mirror)
-        print_rows((copy._asdict() for copy in found), ("id", "original", "distance"), form)
-        say(f"Found {counted(len(found), 'duplicate')} among {counted(len(shapes), 'shape')}.")
         if html:
             pages.duplicates(html, shapes, reference, found)
+        print_rows((copy._asdict() for copy in found), ("id", "original", "distance"), form)
+        say(f"Found {counted(len(found), 'duplicate')} among {counted(len(shapes), 'shape')}.")
 
 
 def outliers(
@@ -56,7 +56,7 @@ def outliers(
     with open_index(index, device) as shapes:
         with progress("Comparing"):
             found = shapes.outliers(count, neighbours, where)
-        rows = ({"rank": rank, **outlier._asdict()} for rank, outlier in enumerate(found, 1))
-        print_rows(rows, ("rank", "id", "score", "nearest"), form)
         if html:
             pages.outliers(html, shapes, found)
+        rows = ({"rank": rank, **outlier._asdict()} for rank, outlier in enumerate(found, 1))
+        print_rows(rows, ("rank", "id", "score", "nearest"), form)

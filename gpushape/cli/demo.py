@@ -39,8 +39,8 @@ def demo(
         with progress("Searching"):
             queries = load(out / "queries")
             results = index.search(queries, k=6)
-        print_rows(results.rows(), COLUMNS, form)
         pages.search(out / "search.html", index, results, queries.contours.points, "accurate")
+    print_rows(results.rows(), COLUMNS, form)
     say(f"Try: {shlex.join(['gpushape', 'search', str(path), str(out / 'shapes' / '000.png')])}")
 
 

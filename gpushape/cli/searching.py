@@ -66,8 +66,8 @@ def search(
                     shortlist=shortlist,
                     mirror=mirror,
                 )
-            print_rows(results.rows(), COLUMNS, form)
             if html:
                 outlines = batch.contours.points if batch else shapes.outlines(results.queries)
                 pages.search(html, shapes, results, outlines, method.value)
+    print_rows(results.rows(), COLUMNS, form)
     inputs.enforce(strict, results.skipped)

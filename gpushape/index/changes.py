@@ -4,13 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
 from gpushape.errors import InputError
 from gpushape.index import sources
 from gpushape.index.catalogue import Catalogue, Id
 from gpushape.index.results import Summary
 from gpushape.index.rows import Rows, Source
+from gpushape.index.segment import Columns
 
 
 @dataclass
@@ -22,14 +21,14 @@ class Changes:
 
 
 def reconcile(
-    catalogue: Catalogue, rows: Rows, overwrite: bool, digests: Callable[[list[int]], np.ndarray]
+    catalogue: Catalogue, rows: Rows, overwrite: bool, read: Callable[[list[int]], Columns]
 ) -> Changes:
     """Records the rows' sources, and sorts the rows into new, unchanged and replacing ones.
 
     A stored shape gives way only to its own file's new content, or when `overwrite` is set.
     """
     wanted = _first_of_each_id(rows)
-    incoming = {source.name: source for source in rows.sources if source}
+    incoming = _sources_by_name(rows)
     known = sources.by_name(catalogue, list(incoming))
     reread = _reread(known, incoming)
     existing = catalogue.among(
@@ -39,11 +38,12 @@ def reconcile(
     numbers = sources.record(catalogue, incoming.values(), known)
     changes = Changes([numbers[source.name] if source else None for source in rows.sources])
 
-    stored = digests([key for key, *_ in existing])
-    for (key, id_, number, metadata), digest in zip(existing, stored, strict=True):
+    stored = read([key for key, *_ in existing])
+    alike = stored.same_outlines(rows.columns[[wanted[id_] for _, id_, *_ in existing]])
+    for (key, id_, number, metadata), same in zip(existing, alike, strict=True):
         row = wanted[id_]
         source, owner = rows.sources[row], owners.get(number)
-        if digest == rows.columns.digests[row] and metadata == rows.metadata[row]:
+        if same and metadata == rows.metadata[row]:
             del wanted[id_]
             changes.summary.unchanged += 1
             if changes.numbers[row] not in (None, number):
@@ -77,10 +77,19 @@ def _first_of_each_id(rows: Rows) -> dict[Id, int]:
     for row, id_ in enumerate(rows.ids):
         earlier = first.setdefault(id_, row)
         if earlier != row and (source := rows.sources[row]):
-            same = rows.columns.digests[earlier] == rows.columns.digests[row]
+            same = rows.columns[[earlier]].same_outlines(rows.columns[[row]])[0]
             if not (same and sources.same_file(rows.sources[earlier], source)):
                 raise sources.clash(id_, rows.sources[earlier], source)
     return first
+
+
+def _sources_by_name(rows: Rows) -> dict[str, Source]:
+    named: dict[str, Source] = {}
+    for source in filter(None, rows.sources):
+        earlier = named.setdefault(source.name, source)
+        if earlier is not source and not sources.same_file(earlier, source):
+            raise sources.clash(source.name, earlier, source)
+    return named
 
 
 def _reread(known: dict[str, sources.Known], incoming: dict[str, Source]) -> list[int]:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from gpushape.compute.tiling import tiled
 from gpushape.index.catalogue import Catalogue
-from gpushape.index.segment import Columns, Segment
+from gpushape.index.segment import Columns, Segment, checked
 from gpushape.index.store import Store
 
 BLOCK_ROWS = 1 << 22  # of codes joined on a GPU: few launches a search, little to reload an add
@@ -61,7 +61,8 @@ class Part:
         return torch.from_numpy(self.segment.codes[self._live]), torch.from_numpy(self.keys())
 
     def columns(self) -> Columns:
-        return self.segment.read(self.keys())
+        keys = self.keys()
+        return checked(self.segment.take(keys), keys, f"segment {self.record.name}")
 
 
 def has_room(device: torch.device, size: int) -> bool:
@@ -102,8 +103,8 @@ class Gallery:
     def read(self, keys: np.ndarray) -> Columns:
         """The rows with these keys, in any order."""
         wanted, inverse = np.unique(keys, return_inverse=True)
-        runs = [self.parts[at].segment.read(run) for at, run in by_segment(self.records, wanted)]
-        return Columns.cat(runs)[inverse] if runs else Columns.none()
+        runs = [self.parts[at].segment.take(run) for at, run in by_segment(self.records, wanted)]
+        return checked(Columns.cat(runs), wanted, "a segment")[inverse] if runs else Columns.none()
 
     def steps(self, keys: Tensor) -> Tensor:
         return torch.from_numpy(self.read(keys.cpu().numpy()).steps).to(self.device)

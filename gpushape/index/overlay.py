@@ -25,7 +25,7 @@ def overlay_gaps(first: Tensor, second: Tensor, mirror: bool, limit: float) -> T
         a = _standard(first[tile])
         b = _turned_onto(a, _standard(second[tile]), mirror)
         equal = (first[tile] == second[tile]).flatten(1).all(1)
-        gaps = torch.where(equal, 0.0, torch.inf)
+        gaps = torch.where(equal, 0.0, torch.inf).float()
         # Sliding makes the gap between samples up to ten times that between the outlines.
         hopeful = ~equal & (_rms(a - b) <= 10 * limit)
         gaps[hopeful] = _refined_gap(a[hopeful], b[hopeful])

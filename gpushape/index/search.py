@@ -130,6 +130,7 @@ def _top(
 def _scan(
     gallery: Gallery, plan: Plan, count: int, steps: Tensor, allowed: Tensor | None
 ) -> Ranking:
+    """The `count` best by an exact method, or else the shortlist."""
     if plan.method == "apbap":
         return nearest_outlines(gallery, plan.scorer(), steps, count, allowed)
     return nearest_codes(gallery, plan.model.encode(steps), count, allowed)

@@ -44,6 +44,12 @@ class Columns:
         keys, codes = np.empty(0, np.int64), np.empty((0, 0), np.int8)
         return cls(keys, codes, np.empty((0, POINTS, 2), np.int8), np.empty((0, 4)), keys)
 
+    def same_outlines(self, other: Self) -> np.ndarray:
+        """Row by row. The last bits of a frame vary with the device and the batch."""
+        unit = np.hypot(*self.frame[:, 2:].T)[:, None]
+        near = np.abs(self.frame - other.frame) <= 1e-4 * unit + 1e-14 * np.abs(self.frame)
+        return near.all(axis=1) & (self.steps == other.steps).all(axis=(1, 2))
+
     def checksum(self) -> str:
         """Covers every byte: keys and codes directly, outlines through their digests."""
         state = xxhash.xxh3_128()
@@ -59,7 +65,7 @@ def damaged(what: str, why: object) -> StorageError:
 
 
 class Segment:
-    """Stored columns, which are handed out only once they have passed their checksums."""
+    """Stored columns, which are checked against the segment's name on first use."""
 
     def __init__(self, name: str, columns: Columns) -> None:
         self.name = name
@@ -79,11 +85,15 @@ class Segment:
     def codes(self) -> np.ndarray:
         return self._columns.codes
 
-    def read(self, keys: np.ndarray) -> Columns:
-        """The rows with these keys. No other outline is touched."""
-        rows = self._columns[np.searchsorted(self.keys[:-1], keys)]
-        if (rows.keys != keys).any():
-            raise damaged(f"segment {self.name}", "lacks a shape that the catalogue lists")
-        if (digest(rows.steps, rows.frame) != rows.digests).any():
-            raise damaged(f"an outline in segment {self.name}", "does not match its checksum")
-        return rows
+    def take(self, keys: np.ndarray) -> Columns:
+        """The rows with these keys, still to be `checked`. No other outline is touched."""
+        return self._columns[self.keys[:-1].searchsorted(keys)]
+
+
+def checked(rows: Columns, keys: np.ndarray, place: str) -> Columns:
+    """The rows, once it is clear that they are the ones asked for and are whole."""
+    if (rows.keys != keys).any():
+        raise damaged(place, "lacks a shape that the catalogue lists")
+    if (digest(rows.steps, rows.frame) != rows.digests).any():
+        raise damaged(place, "has an outline that does not match its checksum")
+    return rows

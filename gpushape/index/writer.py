@@ -49,7 +49,7 @@ class Writer:
 
     def add(self, rows: Rows, overwrite: bool = False) -> Summary:
         with self.change():
-            changes = reconcile(self.catalogue, rows, overwrite, self._digests)
+            changes = reconcile(self.catalogue, rows, overwrite, self._stored)
             self._drop(changes.dropped)
             for start in range(0, len(changes.fresh), SEGMENT_ROWS):
                 self._append(rows, changes.fresh[start : start + SEGMENT_ROWS], changes.numbers)
@@ -95,10 +95,10 @@ class Writer:
     def _sweep(self) -> None:
         self._store.sweep({name for (name,) in self.catalogue.run("SELECT name FROM segments")})
 
-    def _digests(self, keys: list[int]) -> np.ndarray:
+    def _stored(self, keys: list[int]) -> Columns:
         listed = records(self.catalogue)
         needed = [listed[place] for place, _ in by_segment(listed, np.sort(keys))]
-        return Gallery(self._store, needed, torch.device("cpu")).read(np.array(keys)).digests
+        return Gallery(self._store, needed, torch.device("cpu")).read(np.array(keys, np.int64))
 
     def _drop(self, keys: Sequence[int]) -> None:
         self.catalogue.among("DELETE FROM items WHERE key IN", keys)

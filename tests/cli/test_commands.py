@@ -157,7 +157,7 @@ def test_duplicates_and_outliers(run):
     run("index pictures test --out both")
     [leak] = run("duplicates test.index train --format jsonl --html leaks.html").rows
     assert (leak["id"], leak["original"]) == ("leak.png", "c-3.png")
-    [copy] = run("duplicates both --format jsonl").rows
+    [copy] = run("duplicates both --threshold 0.001 --format jsonl").rows
     assert copy == pytest.approx(leak, abs=1e-6)
     [odd] = run("outliers both -k 1 --format jsonl --html odd.html").rows
     assert odd["id"] == "needle.png"

@@ -108,6 +108,7 @@ def test_a_full_disk_is_an_error_that_loses_nothing(stored, tmp_path):
 
     def run(path, limit):
         with ShapeIndex(path, "cpu") as index:
+            assert len(index) == 5
             resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
             try:
                 change(index)

@@ -99,6 +99,13 @@ def test_bad_ids_and_metadata_add_nothing(arguments, message):
     assert len(index) == 0
 
 
+def test_a_shape_is_unchanged_in_any_batch_but_not_when_moved(index):
+    batch = masks(21)
+    index.add(batch)
+    assert [index.add(batch[row], row).unchanged for row in range(21)] == [1] * 21
+    assert index.replace(batch[0].roll(1, 0), 0).replaced == 1
+
+
 def test_removing_an_unknown_id_removes_nothing(index):
     index.add(outlines(2))
     with pytest.raises(InputError, match="no id 7"):
