@@ -183,6 +183,8 @@ def test_a_fitted_model_serves_evaluate_and_index(run):
     run("index pictures --out ix --model my.model")
     with gpushape.ShapeIndex("ix") as index:
         assert index.model == gpushape.Model.load("my.model") != gpushape.Model.default()
+    gpushape.Model.default().save("default.model")
+    assert "another model" in run("index pictures --out ix --model default.model").err
 
 
 def test_compare_and_inspect_draw_pictures(run):

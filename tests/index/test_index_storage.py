@@ -3,7 +3,6 @@ import random
 import shutil
 import sqlite3
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,6 @@ from index_support import assert_holds, masks, outlines
 
 from gpushape.errors import InputError, StorageError
 from gpushape.index import ShapeIndex, writer
-from gpushape.methods import Model
 
 
 @pytest.fixture(params=["disk", "memory"])
@@ -147,16 +145,6 @@ def test_a_shape_takes_under_a_kilobyte_and_compact_frees_it(tmp_path):
         index.remove(index.ids()[100:])
         index.compact()
         assert index.info()["bytes"] - empty < 1000 * 100
-
-
-def test_an_index_keeps_its_model_and_refuses_another(tmp_path):
-    default = Model.default()
-    other = replace(default, projection=default.projection.flip(0))
-    ShapeIndex(tmp_path, model=other).close()
-    with ShapeIndex(tmp_path) as index:
-        assert index.model == other != default
-    with pytest.raises(InputError, match="another model"):
-        ShapeIndex(tmp_path, model=default)
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "catalogue.sqlite"])
