@@ -68,7 +68,7 @@ def evaluation(path: Path, found: "Evaluation", outlines: "Tensor", method: str)
         "Recognition": found.recognition,
     }
     classes = [
-        ClassScore(kind.label, kind.score, kind.count, outlines[kind.example], kind.confused_with)
+        ClassScore(kind.label, kind.score, kind.size, outlines[kind.example], kind.confused_with)
         for kind in found.classes
     ]
     summary = f"{counted(len(outlines), 'shape')}, by the {method} method."

@@ -13,14 +13,14 @@ _CPU_HAS_INT8 = torch.backends.mkldnn.is_available() and torch.cpu._is_vnni_supp
 
 
 def inner_products(a: Tensor, b: Tensor) -> Tensor:
-    """int8 [M,D] and [N,D] -> int32 [M,N], for D a multiple of 8 up to 1,024."""
+    """int8 [M,D] and [N,D] -> int32 [M,N], for D a multiple of 8 and sums below 2²⁴."""
     rows, columns = len(a), len(b)
     if a.is_cuda and rows and columns:
         return torch._int_mm(_padded(a, 32), _padded(b, 32).T)[:rows, :columns]
     if a.is_cpu and _CPU_HAS_INT8:
         return torch._int_mm(a, b.T)
     with torch.autocast(a.device.type, enabled=False):
-        return (a.float() @ b.float().T).int()  # the sums stay below 2²⁴
+        return (a.float() @ b.float().T).int()
 
 
 def squared_norms(rows: Tensor) -> Tensor:

@@ -34,19 +34,25 @@ class Scale(NamedTuple):
     @classmethod
     def parse(cls, name: str) -> Self:
         """`AP@10` or `BAP6@3`."""
-        for scale in all_scales():
-            if str(scale) == name:
-                return cls(*scale)
+        pattern, _, step = name.partition("@")
+        if (
+            pattern in PATTERNS
+            and step.isdecimal()
+            and 0 < int(step) <= _longest(PATTERNS[pattern])
+        ):
+            return cls(PATTERNS[pattern], int(step))
         raise InputError(f"{name!r} is not one of the 339 scales, such as AP@10 or BAP6@3")
 
 
 def all_scales(patterns: Iterable[str] = PATTERNS) -> tuple[Scale, ...]:
     """Every scale of the named patterns: 339 in all."""
     widths = [PATTERNS[pattern] for pattern in patterns]
-    reach = (POINTS - 1) // 2
-    return tuple(
-        Scale(bits, step) for bits in widths for step in range(1, reach // max(bits // 2, 1) + 1)
-    )
+    return tuple(Scale(bits, step + 1) for bits in widths for step in range(_longest(bits)))
+
+
+def _longest(bits: int) -> int:
+    """The largest step at which a pattern reaches less than half way round."""
+    return (POINTS - 1) // 2 // max(bits // 2, 1)
 
 
 # A spread of scales that was chosen without labels.

@@ -76,4 +76,4 @@ def _pack(points: Tensor) -> Outlines:
 
 
 def _complex(points: Tensor) -> Tensor:
-    return torch.view_as_complex(points.double().contiguous())
+    return torch.complex(*points.double().unbind(-1))

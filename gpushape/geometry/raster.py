@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from gpushape.compute.ragged import spread
 from gpushape.compute.tiling import map_rows
 
 
@@ -24,7 +25,7 @@ def _fill(start: Tensor, height: int, width: int) -> Tensor:
     """Mark where each edge crosses each row; a running sum along the row is the winding number."""
     (x0, y0), (x1, y1) = start.view(-1, 2).T, start.roll(-1, 1).reshape(-1, 2).T
     top, bottom = (y.ceil().clamp(0, height).long() for y in (y0.minimum(y1), y0.maximum(y1)))
-    edge, nth = _spread(bottom - top)
+    edge, nth = spread(bottom - top)
     row = top[edge] + nth
     x = x0[edge] + (row - y0[edge]) * ((x1 - x0) / (y1 - y0))[edge]
     cell = (edge // start.shape[1] * height + row) * (width + 1) + x.ceil().clamp(0, width).long()
@@ -36,16 +37,8 @@ def _fill(start: Tensor, height: int, width: int) -> Tensor:
 def _stroke(start: Tensor, masks: Tensor) -> Tensor:
     along = (start.roll(-1, 1) - start).reshape(-1, 2)
     dots = along.abs().amax(1).long() + 1  # less than a pixel apart
-    edge, nth = _spread(dots + 1)
+    edge, nth = spread(dots + 1)
     x, y = (start.view(-1, 2)[edge] + along[edge] * (nth.double() / dots[edge])[:, None]).round().T
     seen = (x >= 0) & (y >= 0) & (x < masks.shape[2]) & (y < masks.shape[1])
     masks[edge[seen] // start.shape[1], y[seen].long(), x[seen].long()] = True
     return masks
-
-
-def _spread(counts: Tensor) -> tuple[Tensor, Tensor]:
-    """Counts [2,0,1] -> owners [0,0,2] and places [0,1,0]."""
-    owner = torch.repeat_interleave(counts)
-    return owner, torch.arange(len(owner), device=counts.device) - (counts.cumsum(0) - counts)[
-        owner
-    ]

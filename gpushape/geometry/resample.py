@@ -18,7 +18,7 @@ PROBE = 0.1459  # of the perimeter: no simple fraction, so no symmetry maps it o
 LEAN = 1.02
 
 FLAT = 1e-7  # an outline whose area is below this share of its squared perimeter has none
-_TURN = 1 << 40  # arc length is counted in integers, so that other rings add no rounding
+_ARC_BITS = 62  # arc length is counted in integers, so that a sum over many rings loses nothing
 
 
 def resample(outlines: Any, points: int = POINTS) -> Contours:
@@ -106,7 +106,7 @@ def sample_rings(vertices: Tensor, bounds: Tensor, points: int) -> tuple[Tensor,
     share = length / perimeter.clamp(min=1e-300)[ring]
     centroid = torch.view_as_complex(per_ring(torch.view_as_real((z + edge / 2) * share)))
 
-    span = (share * _TURN).round().long()
+    span = (share * 2.0 ** (_ARC_BITS - rings.bit_length())).round().long()
     reached = torch.cat([span.new_zeros(1), span.cumsum(0)])  # [V+1]
     ring_start, ring_span = reached[bounds[:-1]], reached[bounds].diff().clamp(min=1)
     heading = torch.where(area < 0, -ring_span, ring_span)

@@ -9,7 +9,10 @@ from functools import lru_cache
 from typing import Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+
+from gpushape.compute.ragged import spread
 
 MAX_LEVELS = 1024  # different values that a table holds
 TABLE_ERROR = 5e-4  # relative, for any two values, and so for any sum
@@ -36,11 +39,15 @@ def feature_table(values: tuple[float, ...], rank: int | None = None) -> Tensor:
 
 @dataclass(frozen=True)
 class Features:
-    """The tables for two sets of histograms. Bins that stay low get shorter vectors."""
+    """The look-up table for two sets of histograms. Bins that stay low get shorter vectors.
 
-    first: Tensor  # int16 [M,K]: each entry's place among the values that occur
+    Features are kept in eight-byte words, so that looking them all up is one plain gather.
+    """
+
+    first: Tensor  # int16 [M,K]: each entry's place among the L values that occur
     second: Tensor  # int16 [N,K]
-    groups: list[tuple[Tensor, Tensor]]  # bins [G], and their table [G,L,r]
+    words: Tensor  # int64 [L,W]
+    word_bins: Tensor  # int64 [W]: the bin that each word belongs to
     unit: float  # the χ² that a half squared distance of 1 stands for
     dtype: torch.dtype
 
@@ -54,24 +61,27 @@ class Features:
         # A GPU may be set to round float32 products, which would spoil short histograms.
         on_gpu = torch.float16 if a.shape[1] >= HALF_BINS else torch.float64
         dtype = torch.float32 if a.is_cpu else on_gpu
-        weights = torch.ones(a.shape[1], device=a.device) if weights is None else weights
-        heaviest = float(weights.max())
-        gain = (weights.double() / heaviest).sqrt() * (4096 / values[-1]) ** 0.5
+        per_word = 8 // dtype.itemsize
+        tables, lengths = _tables(tuple(values), per_word, a.device)
+        size_class = (places.amax(0).double() + 0.5).log2().ceil().clamp(min=0).long()
+        word_bins, nth = spread(lengths[size_class])
+        table = tables[size_class[word_bins], nth]  # [W,L,per_word]
+
         # Features count from each bin's usual value, which keeps the products small.
         usual = places[:: max(1, len(places) // 256)].float().mean(0).round().long()
-        size_class = (places.amax(0).float() + 1).log2().ceil().cpu()
-        groups = []
-        for size in size_class.unique().tolist():
-            bins = (size_class == size).nonzero()[:, 0].to(a.device)
-            table = feature_table(tuple(values[: 1 << int(size)])).to(a.device)
-            centred = (table - table[usual[bins], None]) * gain[bins, None, None]
-            groups.append((bins, centred.to(dtype)))
-        unit = heaviest * values[-1] / 4096
-        return cls(places[: len(a)], places[len(places) - len(b) :], groups, unit, dtype)
+        table -= table.take_along_dim(usual[word_bins, None, None], 1)
+        unit = values[-1] / 4096  # well inside the range of half precision
+        if weights is not None:
+            unit *= (heaviest := float(weights.max()))
+            table *= (weights / heaviest).sqrt()[word_bins, None, None]
+        table = (table * (4096 / values[-1]) ** 0.5).to(dtype).view(torch.int64)[..., 0]
+        padding = (0, -len(word_bins) % 4)  # aligns rows for the tensor cores
+        words, word_bins = F.pad(table.T, padding).contiguous(), F.pad(word_bins, padding)
+        return cls(places[: len(a)], places[len(places) - len(b) :], words, word_bins, unit, dtype)
 
     @property
     def row_bytes(self) -> int:
-        return sum(table[:, 0].numel() for _, table in self.groups) * self.dtype.itemsize
+        return 8 * len(self.word_bins)
 
     @property
     def doubt(self) -> float:
@@ -80,22 +90,30 @@ class Features:
 
     def of(self, places: Tensor) -> tuple[Tensor, Tensor]:
         """[B,K] -> features [B,F], and their half squared norms [B]."""
-        parts = []
-        for bins, table in self.groups:
-            first_row = torch.arange(len(bins), dtype=torch.int32, device=bins.device)
-            rows = first_row * table.shape[1] + places.index_select(1, bins)
-            parts.append(torch.nn.functional.embedding(rows, table.flatten(0, 1)).flatten(1))
-        padding = -self.row_bytes % 32 // self.dtype.itemsize  # aligns rows for the tensor cores
-        features = torch.cat([*parts, parts[0].new_zeros(len(places), padding)], 1)
+        levels = places.gather(1, self.word_bins.expand(len(places), -1))
+        features = self.words.gather(0, levels.long()).view(self.dtype)
         precise = torch.promote_types(self.dtype, torch.float32)
-        return features, torch.linalg.vector_norm(
-            features, dim=1, dtype=precise
-        ).square().float() / 2
+        norms = torch.linalg.vector_norm(features, dim=1, dtype=precise)
+        return features, norms.square().float() / 2
 
     def products(self, left: Tensor, right: Tensor) -> Tensor:
         if self.dtype == torch.float16:
             return torch.mm(left, right.T, out_dtype=torch.float32)
         return (left @ right.T).float()
+
+
+@lru_cache(maxsize=16)
+def _tables(
+    values: tuple[float, ...], per_word: int, device: torch.device
+) -> tuple[Tensor, Tensor]:
+    """For bins below the 1st, 2nd, 4th... value: features [C,words,L,per_word], words needed [C]."""
+    ranked = [feature_table(values[: 1 << c]) for c in range((len(values) - 1).bit_length() + 1)]
+    lengths = [-(-table.shape[1] // per_word) for table in ranked]
+    tables = torch.zeros(len(ranked), len(values), max(lengths) * per_word, dtype=torch.float64)
+    for padded, table in zip(tables, ranked, strict=True):
+        padded[: len(table), : table.shape[1]] = table
+    by_word = tables.unflatten(2, (-1, per_word)).transpose(1, 2).contiguous()
+    return by_word.to(device), torch.tensor(lengths, device=device)
 
 
 def _levels(histograms: Tensor) -> tuple[list[float], Tensor] | None:

@@ -6,12 +6,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gpushape.compute.dispatch import accelerated
 from gpushape.compute.tiling import map_tiles, tiled
 from gpushape.errors import InputError
 
 NEIGHBOURS = 15
 STEPS = 20
-SPREAD = 0.33  # σ, as a share of the mean distance to the nearest neighbours
+SPREAD = 0.4  # σ, as a share of the mean distance to the nearest neighbours
 _FAINTEST = 1e-30  # a weaker link counts as never reached
 _TIE_BREAK = 0.01  # the weight of the original distance
 
@@ -72,10 +73,20 @@ def _walk(matrix: Tensor, neighbours: Tensor, weights: Tensor, steps: int) -> No
 
     def walk(columns: slice) -> tuple[slice, Tensor]:
         part = matrix[..., columns].reshape(count * n, -1).contiguous()
-        for _ in range(steps):
-            part = F.embedding_bag(neighbours, part, per_sample_weights=weights, mode="sum")
-        return columns, part
+        return columns, sparse_steps(part, neighbours, weights, steps)
 
     # Columns are independent, so a narrow band of them takes every step while it is in the cache.
     for columns, part in tiled(walk, n, 8 * count * n, matrix.device, most=256):
         matrix[..., columns] = part.view(count, n, -1)
+
+
+@accelerated(
+    "diffusion",
+    lambda rows, _, weights, steps: 4e-10 * weights.numel() * rows.shape[1] * steps,
+    ("cuda",),
+)
+def sparse_steps(rows: Tensor, neighbours: Tensor, weights: Tensor, steps: int) -> Tensor:
+    """Replace each of `rows` [R,C] by the weighted sum of its neighbours [R,k], `steps` times."""
+    for _ in range(steps):
+        rows = F.embedding_bag(neighbours, rows, per_sample_weights=weights, mode="sum")
+    return rows

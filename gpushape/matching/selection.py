@@ -1,7 +1,5 @@
 """Sequential forward selection among distance matrices."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 
@@ -13,19 +11,16 @@ PATIENCE = 5  # steps without gain before the search ends; one such step is ofte
 MOST_SCALES = 40
 
 
-class Selection(NamedTuple):
-    chosen: list[int]  # in the order of their choice
-    scores: list[float]  # bull's eye, in percent, after each choice
-
-
 def z_scored(distances: Tensor) -> tuple[Tensor, float]:
     """A matrix over its deviation as int16, and the deviation. The mean would not affect ranks."""
     deviation = float(distances.std()) or 1.0
     return (distances * (LEVELS / deviation)).round_().clamp_(max=32767).short(), deviation
 
 
-def select_forward(matrices: Tensor, labels: Tensor, members: Tensor | None = None) -> Selection:
-    """Keep adding the matrix of int16 [S,N,N] that most improves the sum's bull's eye.
+def select_forward(
+    matrices: Tensor, candidates: list[int], labels: Tensor, members: Tensor | None = None
+) -> list[int]:
+    """Keep adding the candidate among int16 [S,N,N] that most improves the sum's bull's eye.
 
     Only the shapes in `members` (bool [N]) take part, as queries and as answers.
     """
@@ -39,36 +34,41 @@ def select_forward(matrices: Tensor, labels: Tensor, members: Tensor | None = No
     window = (2 * sizes).clamp(max=max(len(queries) // 2, int(sizes.max())))
 
     total = torch.where(members, 0, 1 << 30).int().repeat(len(queries), 1)  # [Q,N]
+    remaining = torch.tensor(candidates, device=matrices.device)
     chosen: list[int] = []
-    scores: list[float] = []
-    kept = 0
-    while len(chosen) < min(len(matrices), kept + PATIENCE, MOST_SCALES):
-        hits = count_hits(matrices, total, queries, mates, window)
-        hits[chosen] = -1
-        chosen.append(int(hits.argmax()))
-        scores.append(100 * int(hits.max()) / int(sizes.sum()))
+    kept, best = 0, -1
+    while len(remaining) and len(chosen) < min(kept + PATIENCE, MOST_SCALES):
+        hits = count_hits(matrices, remaining, total, queries, mates, window)
+        chosen.append(int(remaining[hits.argmax()]))
+        remaining = remaining[remaining != chosen[-1]]
         total += matrices[chosen[-1], queries]
-        kept = scores.index(max(scores)) + 1
-    return Selection(chosen[:kept], scores[:kept])
+        if (most := int(hits.max())) > best:
+            kept, best = len(chosen), most
+    return chosen[:kept]
 
 
 @accelerated(
-    "selection", lambda matrices, total, *_: 6e-9 * len(matrices) * total.numel(), ("cpu",)
+    "selection", lambda _, candidates, total, *__: 6e-9 * len(candidates) * total.numel(), ("cpu",)
 )
 def count_hits(
-    matrices: Tensor, total: Tensor, queries: Tensor, mates: Tensor, window: Tensor
+    matrices: Tensor,
+    candidates: Tensor,
+    total: Tensor,
+    queries: Tensor,
+    mates: Tensor,
+    window: Tensor,
 ) -> Tensor:
-    """For each matrix, added to `total` [Q,N]: the mates within their query's window, int64 [S].
+    """For each candidate, added to `total` [Q,N]: how many mates are in their query's window.
 
     A tie across the window's edge counts as a miss, so the order of the shapes plays no part.
     """
     reach = min(int(window.max()) + 1, total.shape[1])
 
-    def count(candidates: Tensor) -> Tensor:
-        summed = total + candidates[:, queries]  # [S,Q,N]
+    def count(tile: Tensor) -> Tensor:
+        summed = total + matrices[tile[:, None], queries]  # [S,Q,N]
         ranked = summed.topk(reach, largest=False).values
         edge = ranked.take_along_dim(window.clamp(max=reach - 1)[None, :, None], 2)
-        inside = summed.take_along_dim(mates.clamp(min=0)[None], 2) < edge
+        inside = summed.gather(2, mates.clamp(min=0).expand(len(tile), -1, -1)) < edge
         return ((inside | (window >= reach)[:, None]) & (mates >= 0)).sum((1, 2))
 
-    return map_rows(count, matrices, 8 * total.numel())
+    return map_rows(count, candidates, 8 * total.numel())

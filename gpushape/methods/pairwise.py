@@ -8,7 +8,9 @@ from torch import Tensor
 from gpushape.errors import InputError
 from gpushape.geometry import as_contours, pack
 from gpushape.matching.diffusion import lcdp
-from gpushape.methods import Method, Model, get_method
+from gpushape.methods.method import Method
+from gpushape.methods.model import ModelLike
+from gpushape.methods.named import get_method
 
 MAX_PAIRS = 10**10  # 40 GB of distances
 
@@ -18,7 +20,7 @@ def pairwise(
     gallery: Any = None,
     method: str | Method = "accurate",
     *,
-    model: Model | str | None = None,
+    model: ModelLike = None,
     mirror: bool = True,
     rerank: str | None = None,
 ) -> Tensor:
@@ -31,7 +33,7 @@ def pairwise(
         raise InputError(f"rerank must be 'lcdp' or None, not {rerank!r}")
     if rerank and gallery is not None:
         raise InputError("rerank needs all pairs of one collection; for queries, use an index")
-    chosen = get_method(method, model, mirror) if isinstance(method, str) else method
+    chosen = get_method(method, model, mirror)
     first = as_contours(queries)
     second = first if gallery is None else as_contours(gallery, first.points.device)
     if len(first) * len(second) > MAX_PAIRS:

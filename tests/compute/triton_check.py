@@ -23,11 +23,13 @@ def compile_instead_of_launching():
 
 def cases():
     import torch
+    from figures import polygon
 
     from gpushape import generate, resample
-    from gpushape.descriptors import angular, inner
+    from gpushape.descriptors import angular, inner, rolling
     from gpushape.geometry.lattice import lattice_points, pack, subsample
-    from gpushape.matching import alignment, chi2, nearest
+    from gpushape.geometry.resample import sample_rings
+    from gpushape.matching import alignment, chi2, diffusion, nearest
 
     torch.manual_seed(0)
     points = lattice_points(pack(resample(generate(2))).steps)
@@ -36,10 +38,15 @@ def cases():
     counts, pairs = torch.randint(0, 9, (6, 150)).byte(), torch.randint(0, 5, (2, 21))
     no_matches = torch.zeros(3, 0, dtype=torch.int64)
 
+    rings = torch.cat([*generate(2), polygon("even_ell"), polygon("rectangle").flip(0)])
+    yield "resample", sample_rings, (rings, torch.tensor([0, 200, 400, 400, 406, 410]), 200)
     yield "angular", angular.histograms, (points, angular.GRID[::5])
     yield "inner", inner.shortest_paths, (subsample(points, 24),)
+    yield "rolling", rolling.roll_disk, (points[:, ::2], torch.tensor([900.0, -400.0]).double())
     yield "chi2", chi2.chi2_of_pairs, (counts, counts, *pairs, torch.rand(150))
     yield "nearest", nearest.merge_nearest, (codes[-3:], codes, torch.randperm(5000), no_matches, 7)
+    graph = torch.randint(0, 9, (9, 4)), torch.rand(9, 4)
+    yield "diffusion", diffusion.sparse_steps, (torch.rand(9, 130), *graph, 3)
     band = alignment.Band(2, 2)
     yield "alignment", alignment.best_gains, (features[:2], features[:, 1], pairs, band)
 

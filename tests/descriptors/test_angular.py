@@ -20,10 +20,12 @@ def on_lattice(outlines):
 def plain_histogram(points, scale, slack):
     """The paper's definition in float64, less the points that are within `slack` of a decision."""
     z = points[:, 0] + 1j * points[:, 1]
-    theta = np.angle((np.roll(z, -scale.step) - z) / (np.roll(z, scale.step) - z)) % (2 * math.pi)
+    theta = np.angle((np.roll(z, -scale.step) - z) * (np.roll(z, scale.step) - z).conj()) % (2 * math.pi)
     counts = np.zeros(scale.bins, int)
     for i in range(len(z)):
         reach = [t * scale.step for t in range(-scale.bits // 2, scale.bits // 2 + 1) if t]
+        if any(abs(theta[(i + t) % len(z)] - math.pi) > math.pi - slack for t in [0, *reach]):
+            continue  # the tip of a needle, where 0 and 2π meet
         found = set()
         for tie in (TIE - slack, TIE + slack):
             if scale.bits:

@@ -12,7 +12,7 @@ def cloud_distances(count, seed):
 
 def dense_lcdp(d, k, steps):
     local = np.sort(d)[:, :k].mean(1)
-    sigma = 0.33 * (local[:, None] + local) / 2
+    sigma = 0.4 * (local[:, None] + local) / 2
     w = np.exp(-(d**2) / (2 * sigma**2)) / sigma
     w /= w.sum(1, keepdims=True)
     p = np.where(w >= np.sort(w)[:, [-k]], w, 0)
@@ -22,7 +22,7 @@ def dense_lcdp(d, k, steps):
     return (-np.log(w / w.max(1, keepdims=True)) + 0.01 * d / local.mean()) * (d > 0)
 
 
-def test_equals_dense_products_alone_and_in_a_batch(device):
+def test_equals_dense_products_alone_and_in_a_batch(device, backend):
     batch = torch.stack([cloud_distances(300, seed) for seed in range(2)])
     expected = [dense_lcdp(d.double().numpy(), 12, 9) for d in batch]
     np.testing.assert_allclose(lcdp(batch.to(device), 12, 9).cpu(), expected, atol=2e-3)

@@ -12,7 +12,7 @@ from gpushape.matching.alignment import Band
 FULL_GAIN = tl.constexpr(alignment.FULL_GAIN)
 COST_SHIFT = tl.constexpr(alignment.COST_SHIFT)
 LANES = 128  # pairs that share a query and go through a program together
-TUNING = {"gain_warps": 8, "gain_stages": 2, "columns": 16, "recur_warps": 2}
+TUNING = {"gain_warps": 4, "gain_stages": 2, "columns": 16, "recur_warps": 4}
 
 
 def best_gains(a: Tensor, b: Tensor, candidates: Tensor, band: Band) -> Tensor:

@@ -10,7 +10,7 @@ from gpushape.matching.nearest import NO_MATCH, smallest
 
 KEY_BITS = tl.constexpr(nearest.KEY_BITS)
 GROWTH = 16  # each pass scans this many times what was seen, and so keeps about as many times k
-TUNING = {"B_M": 64, "B_N": 128, "BLOCKS": 8, "num_warps": 4}
+TUNING = {"B_M": 128, "B_N": 64, "BLOCKS": 8, "num_warps": 4}
 
 _by_definition = nearest.merge_nearest.__wrapped__  # type: ignore[attr-defined]
 

@@ -12,22 +12,34 @@ Array = np.ndarray
 
 
 def count_hits(
-    matrices: Tensor, total: Tensor, queries: Tensor, mates: Tensor, window: Tensor
+    matrices: Tensor,
+    candidates: Tensor,
+    total: Tensor,
+    queries: Tensor,
+    mates: Tensor,
+    window: Tensor,
 ) -> Tensor:
-    source, *rest = (x.contiguous().numpy() for x in (matrices, total, queries, mates, window))
-    hits = np.zeros(len(source), np.int64)
-    in_threads(lambda tile: _count(source[tile], *rest, hits[tile]), len(source), grain=4)
+    tensors = matrices, candidates, total, queries, mates, window
+    source, rows, *rest = (x.contiguous().numpy() for x in tensors)
+    hits = np.zeros(len(rows), np.int64)
+    in_threads(lambda tile: _count(source, rows[tile], *rest, hits[tile]), len(rows), grain=4)
     return torch.from_numpy(hits)
 
 
 @numba.njit(nogil=True, cache=True)
 def _count(
-    matrices: Array, total: Array, queries: Array, mates: Array, window: Array, hits: Array
+    matrices: Array,
+    candidates: Array,
+    total: Array,
+    queries: Array,
+    mates: Array,
+    window: Array,
+    hits: Array,
 ) -> None:
     summed, values = np.empty(total.shape[1], int32), np.empty(mates.shape[1], int32)
     for row in range(len(queries)):
-        for candidate in range(len(matrices)):
-            added = matrices[candidate, queries[row]]
+        for candidate in range(len(candidates)):
+            added = matrices[candidates[candidate], queries[row]]
             for j in range(len(summed)):
                 summed[j] = total[row, j] + added[j]
             undecided = 0

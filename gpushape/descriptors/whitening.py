@@ -1,0 +1,81 @@
+"""Learning the embedding's projection: shrink what varies within a kind of shape, keep the rest."""
+
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from gpushape.compute.tiling import map_rows
+from gpushape.descriptors.angular import Scale, first_bins, mirror_bins
+from gpushape.descriptors.embedding import DIMENSIONS, VIEW_BYTES, Embedding, root_histograms
+from gpushape.descriptors.views import views
+from gpushape.geometry.contours import POINTS
+from gpushape.geometry.generate import vary
+from gpushape.geometry.lattice import to_lattice
+
+RIDGE = 1.5  # added to the variance within a kind, in units of its mean
+FLATTENING = 0.1  # each axis is divided by this power of its variance
+
+
+class Scatter(NamedTuple):
+    """Statistics of features that do not tell mirror images apart."""
+
+    mean: Tensor  # [F]
+    total: Tensor  # [F,F]: second moments about zero
+    within: Tensor  # [F,F]: the covariance within a kind
+
+    def blend(self, other: Self, share: float) -> Self:
+        return type(self)(*(a.lerp(b, share) for a, b in zip(self, other, strict=True)))
+
+
+class Whitening:
+    def __init__(self, names: tuple[str, ...], scales: tuple[Scale, ...], device: torch.device):
+        self.names, self.scales = names, scales
+        starts = torch.arange(len(names))[:, None] * first_bins(scales)[-1]
+        mirror = (starts + torch.tensor(mirror_bins(scales))).flatten().to(device)
+        # A bin and its mirror image share one feature, whose scale keeps lengths unchanged.
+        lower = mirror.minimum(torch.arange(len(mirror), device=device))
+        _, self._feature, sharing = lower.unique(return_inverse=True, return_counts=True)
+        self._weight = sharing.float().rsqrt()
+
+    def features(self, points: Tensor) -> Tensor:
+        """Lattice points [B,200,2] -> float32 [B,F]."""
+
+        def fold(tile: Tensor) -> Tensor:
+            roots = root_histograms(views(tile, self.names), self.scales).float()
+            folded = roots.new_zeros(len(roots), len(self._weight))
+            return folded.index_add_(1, self._feature, roots) * self._weight
+
+        return map_rows(fold, points, VIEW_BYTES * len(self.names))
+
+    def variations(self, outlines: Tensor, copies: int, generator: torch.Generator) -> Scatter:
+        """The scatter of random variations of outlines [B,P,2], each outline being a kind."""
+        varied = [to_lattice(vary(outlines, generator), POINTS) for _ in range(copies)]
+        features = torch.stack([self.features(points) for points in varied])  # [copies,B,F]
+        within = second_moments(features - features.mean(0)) * copies / (copies - 1)
+        return Scatter(features.mean((0, 1)), second_moments(features), within)
+
+    def solve(self, scatter: Scatter, generator: torch.Generator) -> Embedding:
+        mean, total, within = (part.double() for part in scatter)
+        total = total - mean.outer(mean)
+        within = within + torch.eye(len(mean)).to(mean) * (RIDGE * within.diagonal().mean() + 1e-6)
+        whiten = torch.linalg.solve_triangular(
+            torch.linalg.cholesky(within), torch.eye(len(mean)).to(mean), upper=False
+        )
+        variances, axes = torch.linalg.eigh((whiten @ total @ whiten.T).float())
+        kept = (axes * variances.clamp(min=1e-6) ** -FLATTENING)[:, -DIMENSIONS:].double()
+        # A random rotation evens out the axes, so that eight bits are enough for each.
+        noise = mean.new_empty(DIMENSIONS, DIMENSIONS).normal_(generator=generator)
+        rows = torch.linalg.qr(noise).Q @ kept.T @ whiten * self._weight  # [D,F]
+        rows = (rows * (127 / rows.abs().max())).round()
+        projection, centre = rows[:, self._feature], (rows / self._weight @ mean).round()
+        return Embedding(
+            self.names, self.scales, projection.to("cpu", torch.int8), centre.int().cpu()
+        )
+
+
+def second_moments(rows: Tensor) -> Tensor:
+    """[...,F] -> [F,F]."""
+    flat = rows.flatten(0, -2)
+    with torch.autocast(flat.device.type, enabled=False):
+        return flat.T @ flat / max(len(flat), 1)

@@ -1,0 +1,99 @@
+"""The two papers' protocols. Scores are percentages, and distances are [N,N]."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from gpushape.descriptors.angular import Scale
+from gpushape.errors import InputError
+from gpushape.evaluation.metrics import bulls_eye, expected_hits, recognised
+from gpushape.methods.angular import Angular
+from gpushape.methods.labels import labelled, place_in_class, sample_classes
+from gpushape.methods.scale_search import MOST_SHAPES, PAPER_SCALES, ScaleSearch
+
+FOLDS = 5
+
+
+class FiveFold(NamedTuple):
+    bulls_eye: float
+    methods: list[Angular]  # each fold's selection
+
+
+class Folds:
+    """MPEG-7 and TARI-1000: each class is cut, in order, into five folds.
+
+    Scales are selected on four folds alone. The fifth then queries the whole collection.
+    """
+
+    def __init__(self, shapes: Any, labels: Any, scales: Sequence[Scale] = PAPER_SCALES) -> None:
+        steps, classes, _ = labelled(shapes, labels, FOLDS, "five-fold selection")
+        rows = sample_classes(classes, MOST_SHAPES, torch.Generator(steps.device).manual_seed(0))
+        self.steps, self.classes = steps[rows], classes[rows]
+        self.fold = place_in_class(self.classes) * FOLDS // self.classes.bincount()[self.classes]
+        self.search = ScaleSearch(self.steps, scales)
+
+    def run(self, among: Sequence[Scale] | None = None) -> FiveFold:
+        methods = [self.search.select(self.classes, self.fold != f, among) for f in range(FOLDS)]
+        return FiveFold(self.score(methods), methods)
+
+    def score(self, methods: Sequence[Angular], steps: Tensor | None = None) -> float:
+        """Bull's eye with a method for each fold; `steps` may hold altered copies of the shapes."""
+        scores = []
+        for fold, method in enumerate(methods):
+            described = method.describe(self.steps if steps is None else steps)
+            queries = (self.fold == fold).nonzero()[:, 0]
+            distances = method.distances(described[queries], described)
+            scores.append(bulls_eye(distances, self.classes, queries))
+        return float(torch.cat(scores).mean())
+
+
+def five_fold(shapes: Any, labels: Any, scales: Sequence[Scale] = PAPER_SCALES) -> FiveFold:
+    return Folds(shapes, labels, scales).run()
+
+
+def first_as_prototypes(distances: Tensor, classes: Any, prototypes: int = 25) -> float:
+    """Swedish Leaf: the first shapes of each class recognise the rest."""
+    classes = _beside(distances, classes)
+    known = place_in_class(classes) < prototypes
+    if known.all():
+        raise InputError(f"no class has more than {prototypes} shapes, so none is left to test")
+    return float(recognised(distances, classes, known)[~known].mean())
+
+
+def leave_one_object_out(distances: Tensor, classes: Any, objects: Any) -> float:
+    """ETH-80: each view is recognised by the views of all other objects."""
+    classes, objects = _beside(distances, classes), _beside(distances, objects)
+    return float(recognised(distances, classes, objects[:, None] != objects).mean())
+
+
+def random_splits(
+    distances: Tensor, classes: Any, tested: int = 94, splits: int = 100, seed: int = 0
+) -> tuple[float, float]:
+    """Natural Silhouettes: the mean and deviation of recognition over random test sets."""
+    classes, generator = _beside(distances, classes), torch.Generator().manual_seed(seed)
+    if not 0 < tested < len(classes):
+        raise InputError(f"cannot test {tested} of {len(classes)} shapes against the rest")
+    known = [torch.randperm(len(classes), generator=generator) >= tested for _ in range(splits)]
+    masks = torch.stack(known).to(classes.device)
+    rates = torch.stack([recognised(distances, classes, mask)[~mask].mean() for mask in masks])
+    return float(rates.mean()), float(rates.std())
+
+
+def top_curve(distances: Tensor, classes: Any, depth: int = 15) -> tuple[Tensor, Tensor]:
+    """Natural Silhouettes: mean recall and precision [depth] of the nearest 1, 2... other shapes."""
+    classes = _beside(distances, classes)
+    others = ~torch.eye(len(classes), dtype=torch.bool, device=classes.device)
+    relevant = (classes[:, None] == classes) & others
+    hits = expected_hits(distances.where(others, torch.inf), relevant)[:, :depth]
+    retrieved = torch.arange(1, hits.shape[1] + 1, device=hits.device)
+    return 100 * (hits / relevant.sum(1, keepdim=True)).nanmean(0), 100 * hits.mean(0) / retrieved
+
+
+def _beside(distances: Tensor, labels: Any) -> Tensor:
+    given = labels.tolist() if hasattr(labels, "tolist") else list(labels)
+    if distances.shape != (len(given), len(given)):
+        raise InputError(f"{len(given):,} labels do not fit distances {list(distances.shape)}")
+    place = {label: number for number, label in enumerate(dict.fromkeys(given))}
+    return torch.tensor([place[label] for label in given], device=distances.device)

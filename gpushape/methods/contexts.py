@@ -1,0 +1,65 @@
+"""`sc` and `idsc`: alignment of shape contexts, at a χ² cost."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from gpushape.compute.tiling import map_rows
+from gpushape.descriptors.contexts import SECTORS, VOTES, shape_contexts
+from gpushape.geometry.lattice import lattice_points, subsample
+from gpushape.matching.alignment import (
+    COST_SHIFT,
+    FULL_GAIN,
+    Band,
+    Correspondence,
+    best_gains,
+    correspondence,
+)
+from gpushape.matching.chi2_features import feature_table
+from gpushape.methods.method import Descriptors, Method
+
+SAMPLES = 128
+BAND = Band(starts=8, width=12)
+SKIP_COST = 0.3  # τ, for leaving out a point on either side
+_RANK = 2  # numbers for each bin; more do not change the scores
+
+
+@dataclass(frozen=True)
+class ShapeContexts(Method):
+    """The distance is the alignment's cost for each point: from 0 to 2τ."""
+
+    inner: bool
+    mirror: bool = True
+
+    def describe(self, steps: Tensor) -> Descriptors:
+        def features(tile: Tensor) -> Tensor:
+            votes = shape_contexts(subsample(lattice_points(tile), SAMPLES), self.inner)
+            return _vote_features(tile.device)[votes.int()].view(torch.int8).flatten(2)
+
+        return Descriptors(map_rows(features, steps, 1 << 17))
+
+    def rescore(self, a: Descriptors, b: Descriptors, candidates: Tensor) -> Tensor:
+        gains = best_gains(self._sides(a), b.parts[0], candidates, BAND)
+        return (FULL_GAIN * SAMPLES - gains) * (2 * SKIP_COST / (FULL_GAIN * SAMPLES))
+
+    def align(self, a: Descriptors, b: Descriptors) -> Correspondence:
+        """Which points were paired, between each row of `a` and the same row of `b`."""
+        return correspondence(self._sides(a), b.parts[0], BAND)
+
+    def _sides(self, shapes: Descriptors) -> Tensor:
+        (features,) = shapes.parts
+        if not self.mirror:
+            return features[:, None]
+        mirrored = features.unflatten(2, (-1, SECTORS, _RANK)).flip(1, 3).flatten(2)
+        return torch.stack([features, mirrored], 1)
+
+
+@cache
+def _vote_features(device: torch.device) -> Tensor:
+    """For each count, two int8 in an int16, scaled so that a χ² of 2τ leaves no gain."""
+    total = VOTES * (SAMPLES - 1)
+    scale = ((FULL_GAIN << COST_SHIFT) / (4 * SKIP_COST * total)) ** 0.5
+    table = feature_table(tuple(range(total + 1)), _RANK) * scale
+    return table.round().to(torch.int8).contiguous().view(torch.int16)[:, 0].to(device)

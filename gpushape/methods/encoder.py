@@ -1,0 +1,40 @@
+"""The embedding as a module."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from gpushape.descriptors.embedding import Embedding
+from gpushape.geometry import as_contours, pack
+from gpushape.methods.model import ModelLike, as_model
+
+
+class ShapeEncoder(nn.Module):
+    """Masks, outlines or `Contours` -> unit vectors [B,128], to be compared by inner product.
+
+    The result is float16, 256 bytes a shape; after `.float()` the module returns float32. It is on
+    the input's GPU, or else on the module's device. An empty mask gives zeros.
+    """
+
+    projection: Tensor
+    centre: Tensor
+    output_like: Tensor
+
+    def __init__(self, model: ModelLike = None) -> None:
+        super().__init__()
+        embedding = as_model(model).embedding
+        self.views, self.scales = embedding.views, embedding.scales
+        self.register_buffer("projection", embedding.projection.clone())
+        self.register_buffer("centre", embedding.centre.clone())
+        self.register_buffer("output_like", torch.empty(0, dtype=torch.float16), persistent=False)
+
+    def forward(self, shapes: Any) -> Tensor:
+        contours = as_contours(shapes)
+        if contours.points.is_cpu:
+            contours = contours.to(self.projection.device)
+        embedding = Embedding(self.views, self.scales, self.projection, self.centre)
+        return embedding.embed(pack(contours).steps).to(self.output_like.dtype)
+
+    def extra_repr(self) -> str:
+        return f"dimensions={len(self.centre)}, views={self.views}"

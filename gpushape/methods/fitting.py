@@ -1,0 +1,83 @@
+"""Fitting a model to a collection, with or without labels."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gpushape.descriptors.whitening import Whitening, second_moments
+from gpushape.errors import InputError
+from gpushape.geometry import as_contours, generate, pack
+from gpushape.geometry.lattice import lattice_points
+from gpushape.matching.nearest import Nearest
+from gpushape.methods.labels import labelled, sample_classes
+from gpushape.methods.model import Model
+from gpushape.methods.named import get_method
+from gpushape.methods.scale_search import MOST_SHAPES, ScaleSearch
+
+SAMPLE = 4000  # shapes that the embedding learns from
+COPIES = 4  # random variations of each
+KIN_WEIGHT = 1.5  # of the differences between shapes of a kind, beside those between variations
+NEIGHBOURS = 10  # without labels, shapes are of a kind if each is among the other's nearest so many
+_SHORTLIST = 80
+# Generated shapes count as this many of the collection's, so that a small one cannot overfit.
+_PRIOR_WEIGHT = 150
+_PRIOR_SHAPES = 1000
+
+
+def fit(shapes: Any, labels: Any = None, *, seed: int = 0) -> Model:
+    """Fit the embedding to a collection and, given labels, select `apbap`'s scales too.
+
+    Large collections are sampled. The work is done on the shapes' device.
+    """
+    contours, model = as_contours(shapes), Model.default()
+    device = contours.points.device
+    generator = torch.Generator(device).manual_seed(seed)
+    if labels is None:
+        rows = contours.valid.nonzero()[:, 0]
+        if len(rows) < 2:
+            raise InputError(f"fitting needs at least two shapes, but got {len(rows)}")
+        rows = rows[torch.randperm(len(rows), generator=generator, device=device)[:SAMPLE]]
+        steps = pack(contours[rows]).steps
+        pairs = _mutual_neighbours(steps)
+    else:
+        steps, classes, _ = labelled(contours, labels, purpose="fitting with labels")
+        rows = sample_classes(classes, MOST_SHAPES, generator)
+        selected = ScaleSearch(steps[rows]).select(classes[rows])
+        model = replace(model, scales=selected.scales, deviations=selected.deviations)
+        rows = sample_classes(classes, SAMPLE, generator)
+        steps, pairs = steps[rows], _classmates(classes[rows], generator)
+
+    whitening = Whitening(model.embedding.views, model.embedding.scales, device)
+    points = lattice_points(steps)
+    own, features = whitening.variations(points, COPIES, generator), whitening.features(points)
+    pairs = pairs[torch.randperm(len(pairs), generator=generator, device=device)[: 4 * SAMPLE]]
+    kin = second_moments(features[pairs[:, 0]] - features[pairs[:, 1]]) / 2
+    own = own._replace(within=own.within + KIN_WEIGHT * kin)
+    prior = whitening.variations(generate(_PRIOR_SHAPES, seed, device), 2, generator)
+    scatter = own.blend(prior, _PRIOR_WEIGHT / (_PRIOR_WEIGHT + len(steps)))
+    return replace(model, embedding=whitening.solve(scatter, generator))
+
+
+def _mutual_neighbours(steps: Tensor) -> Tensor:
+    """Pairs [P,2] that `accurate` finds near each other."""
+    accurate, everyone = get_method("accurate"), torch.arange(len(steps), device=steps.device)
+    described = accurate.describe(steps)
+    codes = described.parts[1]
+    nearest = Nearest(codes, _SHORTLIST)
+    nearest.scan(codes, everyone)
+    shortlist = nearest.result()[1]
+    order = accurate.rescore(described, described, shortlist).argsort(stable=True)
+    count = min(NEIGHBOURS, len(steps) // 10)  # a handful of shapes are not all of a kind
+    near = torch.zeros(len(steps), len(steps), dtype=torch.bool, device=steps.device)
+    near.scatter_(1, shortlist.gather(1, order[:, : count + 1]), True)
+    return (near & near.T).triu(1).nonzero()
+
+
+def _classmates(classes: Tensor, generator: torch.Generator) -> Tensor:
+    """Pairs [P,2] of one class: each shape with a few others at random."""
+    same = (classes[:, None] == classes).fill_diagonal_(False)
+    luck = torch.rand(same.shape, generator=generator, device=same.device) * same
+    luck, partners = luck.topk(min(NEIGHBOURS, len(classes)))
+    return torch.stack([(luck > 0).nonzero()[:, 0], partners[luck > 0]], 1)

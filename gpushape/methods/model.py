@@ -1,0 +1,114 @@
+"""A model: every learned or tuned setting that the methods use, in one small file."""
+
+import json
+import os
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError
+from torch import Tensor
+
+from gpushape.descriptors.angular import Scale, first_bins
+from gpushape.descriptors.embedding import Embedding, to_codes
+from gpushape.errors import InputError
+from gpushape.matching.alignment import Band
+from gpushape.methods.fused import Fusion, View
+
+FORMAT = 1
+MAX_BYTES = 1 << 26
+DEFAULT_PATH = Path(__file__).with_name("default.safetensors")
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    scales: tuple[Scale, ...]  # of `apbap`
+    deviations: tuple[float, ...]  # of each scale's χ²
+    embedding: Embedding  # of `fast` and `accurate`
+    fusion: Fusion  # of `accurate`
+
+    @classmethod
+    @cache
+    def default(cls) -> "Model":
+        """The model in the package, learned from generated shapes."""
+        return cls.load(DEFAULT_PATH)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        try:
+            with Path(path).open("rb") as file:
+                return cls.from_bytes(file.read(MAX_BYTES))
+        except OSError as error:
+            raise InputError(f"cannot read the model {path}: {error.strerror}") from error
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        partial = Path(f"{path}.{os.getpid()}.partial")  # a failed write spares the old file
+        try:
+            partial.write_bytes(self.to_bytes())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def to_bytes(self) -> bytes:
+        embedding = self.embedding
+        recipe = {
+            "format": FORMAT,
+            "deviations": dict(zip(map(str, self.scales), self.deviations, strict=True)),
+            "embedding": {"views": embedding.views, "scales": list(map(str, embedding.scales))},
+            "fusion": self.fusion._asdict(),
+        }
+        text = torch.frombuffer(bytearray(json.dumps(recipe).encode()), dtype=torch.uint8)
+        tensors = {"recipe": text, "projection": embedding.projection, "centre": embedding.centre}
+        return safetensors.torch.save({name: x.contiguous() for name, x in tensors.items()})
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        try:
+            tensors = safetensors.torch.load(data)
+            recipe = json.loads(tensors["recipe"].numpy().tobytes())
+            if recipe["format"] == FORMAT:
+                return cls._from_recipe(recipe, tensors["projection"], tensors["centre"])
+        except (SafetensorError, KeyError, TypeError, ValueError) as error:
+            raise InputError("not a gpushape model, or a damaged one") from error
+        raise InputError(f"the model has format {recipe['format']}, which needs a newer gpushape")
+
+    @classmethod
+    def _from_recipe(cls, recipe: dict, projection: Tensor, centre: Tensor) -> Self:
+        views, fusion = tuple(recipe["embedding"]["views"]), Fusion(**recipe["fusion"])
+        scales = tuple(map(Scale.parse, recipe["embedding"]["scales"]))
+        if projection.shape != (len(centre), len(views) * first_bins(scales)[-1]):
+            raise ValueError("the projection does not fit the recipe")
+        return cls(
+            tuple(map(Scale.parse, recipe["deviations"])),
+            tuple(recipe["deviations"].values()),
+            Embedding(views, scales, projection, centre),
+            fusion._replace(
+                views=tuple(View(*view) for view in fusion.views),
+                steps=tuple(fusion.steps),
+                band=Band(*fusion.band),
+            ),
+        )
+
+    def encode(self, steps: Tensor) -> Tensor:
+        """Packed outlines [B,200,2] -> the int8 codes [B,D] that `fast` compares."""
+        return to_codes(self.embedding.embed(steps))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Model) and self.to_bytes() == other.to_bytes()
+
+    def __hash__(self) -> int:
+        return hash(self.to_bytes())
+
+
+ModelLike = Model | str | os.PathLike[str] | None
+
+
+def as_model(model: ModelLike) -> Model:
+    if model is None:
+        return Model.default()
+    return model if isinstance(model, Model) else Model.load(model)

@@ -1,0 +1,48 @@
+"""Make the model that ships in the package. It learns from generated shapes only.
+
+The fusion's weights are not learned here: docs/methods.md says how they were chosen.
+"""
+
+import torch
+
+from gpushape import generate, resample
+from gpushape.descriptors.angular import GRID
+from gpushape.descriptors.whitening import Whitening
+from gpushape.geometry import pack
+from gpushape.matching.alignment import Band
+from gpushape.methods.fused import Fusion, View
+from gpushape.methods.model import DEFAULT_PATH, Model
+from gpushape.methods.scale_search import scale_distances
+
+SEED = 0
+SHAPES = 20_000
+COPIES = 3
+EMBEDDING_VIEWS = ("plain", "close 0.2, isotropic", "open 0.12", "close 0.8")
+FUSION = Fusion(
+    views=(
+        View("plain", gain=80, penalty=1.0),
+        View("isotropic", gain=80, penalty=1.2),
+        View("open 0.06", gain=80, penalty=1.36, share=0.04),
+        View("close 0.2", gain=55, penalty=2.9),
+        View("close 0.42", gain=115, penalty=1.12, share=0.14),
+        View("close 1.6", gain=115, penalty=1.82),
+    ),
+    embedding_share=0.75,
+    least_detail=0.15,
+    places=64,
+    steps=(1, 3, 5, 9, 15, 24, 37, 54),
+    band=Band(starts=8, width=8),
+)
+
+
+def train() -> Model:
+    generator, shapes = torch.Generator().manual_seed(SEED), generate(SHAPES, SEED)
+    whitening = Whitening(EMBEDDING_VIEWS, GRID, shapes.device)
+    embedding = whitening.solve(whitening.variations(shapes, COPIES, generator), generator)
+    steps = pack(resample(shapes[:1000])).steps
+    deviations = tuple(round(float(scale_distances(steps, scale).std()), 2) for scale in GRID)
+    return Model(GRID, deviations, embedding, FUSION)
+
+
+if __name__ == "__main__":
+    train().save(DEFAULT_PATH)
