@@ -70,8 +70,8 @@ def compare(
 
     options = inputs.read_options(foreground, objects, ignore, y_axis)
     a, b = (_only_shape(path, options) for path in (first, second))
-    shapes = (batch.contours.to(choose_device(device)) for batch in (a, b))
-    found = gpushape.compare(*shapes, method=method.value, model=model, mirror=mirror)
+    fixed, moving = (batch.contours.to(choose_device(device)) for batch in (a, b))
+    found = gpushape.compare(fixed, moving, method=method.value, model=model, mirror=mirror)
     row = {
         name: getattr(found, name) for name in ("distance", "view", "mirrored", "rotation", "scale")
     }

@@ -68,8 +68,8 @@ def evaluation(path: Path, found: "Evaluation", outlines: "Tensor", method: str)
         "Recognition": found.recognition,
     }
     classes = [
-        ClassScore(kind.label, kind.score, kind.size, outlines[kind.example], kind.confused_with)
-        for kind in found.classes
+        ClassScore(str(label), score, size, outlines[example], str(rival))
+        for label, score, size, example, rival in found.classes
     ]
     summary = f"{counted(len(outlines), 'shape')}, by the {method} method."
     page = evaluation_page("Evaluation", scores, found.recall, found.precision, classes, summary)

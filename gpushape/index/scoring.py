@@ -10,8 +10,7 @@ from gpushape.index.gallery import Gallery
 from gpushape.matching.nearest import Nearest
 from gpushape.methods import Method
 
-DESCRIBED_BYTES = 1 << 17  # about what the largest method keeps of one shape
-_HISTOGRAM_BYTES = 1 << 15
+DESCRIBED_BYTES = 1 << 15  # about what the largest method keeps of one shape
 
 Ranking = tuple[Tensor, Tensor]  # distances and keys, both [M,K], sorted by distance and then key
 
@@ -47,7 +46,7 @@ def nearest_outlines(
 
     none = torch.empty(len(steps), 0, device=steps.device)
     best = none.float(), none.long()
-    for tile in tiled(best_of, len(keys), _HISTOGRAM_BYTES + 24 * len(steps), steps.device):
+    for tile in tiled(best_of, len(keys), DESCRIBED_BYTES + 24 * len(steps), steps.device):
         best = merged([best, tile], count)
     return best
 

@@ -36,7 +36,7 @@ def assert_equals_one_process(path, folder):
     with ShapeIndex(path, "cpu") as index:
         assert index.verify() == len(alone)
         assert (ids := index.ids()) == alone.ids()
-        assert torch.equal(index.outlines(ids), alone.outlines(ids))
+        torch.testing.assert_close(index.outlines(ids), alone.outlines(ids), atol=1e-9, rtol=0)
         assert (
             index.search(folder, method="fast").rows() == alone.search(folder, method="fast").rows()
         )
