@@ -35,7 +35,8 @@ def assert_equals_one_process(path, folder):
     alone.add(folder)
     with ShapeIndex(path, "cpu") as index:
         assert index.verify() == len(alone)
-        assert (ids := index.ids()) == alone.ids()
+        ids = alone.ids()
+        assert index.ids() == ids
         torch.testing.assert_close(index.outlines(ids), alone.outlines(ids), atol=1e-9, rtol=0)
         assert (
             index.search(folder, method="fast").rows() == alone.search(folder, method="fast").rows()
