@@ -24,3 +24,14 @@ def backend(request):
     """Run the test on the torch definitions, then on the compiled kernels."""
     with kernels(request.param):
         yield
+
+
+@pytest.fixture
+def reference():
+    """Call a function on the torch definitions, whatever the test's backend."""
+
+    def call(function, *arguments, **options):
+        with kernels("never"):
+            return function(*arguments, **options)
+
+    return call

@@ -3,6 +3,9 @@
 import numpy as np
 import torch
 
+from gpushape import generate, resample
+from gpushape.geometry.generate import vary
+
 POLYGONS = {
     "ell": [(0, 0), (3, 0), (3, 1), (1, 1), (1, 5), (0, 5)],
     "even_ell": [(0, 0), (4, 0), (4, 1), (1, 1), (1, 4), (0, 4)],
@@ -26,3 +29,10 @@ def moved(points, seed, mirror=False):
     z = (z.conj() if mirror else z) * np.exp(rng.normal() + 1j * rng.uniform(0, 7))
     z = np.roll(z + complex(*rng.normal(0, 50, 2)), rng.integers(len(z)))[:: rng.choice([1, -1])]
     return torch.view_as_real(torch.from_numpy(z.copy())).to(points.device)
+
+
+def families(kinds, size, seed=0, strength=0.5):
+    """Contours of `size` variations on each of `kinds` generated shapes, and their labels."""
+    parents = generate(kinds, seed).repeat_interleave(size, 0)
+    varied = vary(parents, torch.Generator().manual_seed(seed), strength)
+    return resample(varied), torch.arange(kinds).repeat_interleave(size)

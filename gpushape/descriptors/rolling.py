@@ -19,7 +19,8 @@ ARC_STEPS = 1024  # entries in the table of half arcs
 GAP_BITS = 8  # a limit is one int32: an angle, then how many points away its cause lies
 GAP_MASK = (1 << GAP_BITS) - 1
 FREE = TURN << GAP_BITS  # no limit
-FEWEST = 8  # a disk that keeps less than one point in this many is ignored
+SLACK = 64  # angle units; covers rounding, which could make the disk miss its last point of contact
+FEWEST = 8  # an opening that keeps less than one point in this many is ignored
 TIGHTEST = 0.26  # of (radius / chord)², so that an arc stays under a half circle
 
 
@@ -31,7 +32,7 @@ def roll_disk(points: Tensor, radius: Tensor) -> Tensor:
     """
 
     def roll(tile: slice) -> Tensor:
-        kept = _kept(points[tile], *_pivots(points[tile], radius[tile]))
+        kept = _kept(points[tile], radius[tile], *_pivots(points[tile], radius[tile]))
         return _with_arcs(points[tile], kept, radius[tile])
 
     return map_tiles(roll, len(points), 96 * points.shape[1] ** 2, points.device)
@@ -48,16 +49,17 @@ def _pivots(points: Tensor, radius: Tensor) -> tuple[Tensor, Tensor]:
     place = (squared * table_scale(radius)[:, None, None]).clamp_(max=ARC_STEPS).int()
     angle = (bearing - half_arcs(points.device)[place]) << GAP_BITS
     near = (squared > 0) & (place < ARC_STEPS)
-    ahead = (angle + gap).where(near & (along >= 0), FREE).amin(2)
-    back = (angle + gap.T).where(near & (along <= 0), FREE).amin(2)
+    # At a sharp tip the tangent may lean past a neighbour, which still stops the disk.
+    ahead = (angle + gap).where(near & ((along >= 0) | (gap == 1)), FREE).amin(2)
+    back = (angle + gap.T).where(near & ((along <= 0) | (gap.T == 1)), FREE).amin(2)
     return ahead, back
 
 
-def _kept(points: Tensor, ahead: Tensor, back: Tensor) -> Tensor:
+def _kept(points: Tensor, radius: Tensor, ahead: Tensor, back: Tensor) -> Tensor:
     """bool [B,n]. Where the disk fits, it bridges the arcs up to the points that stop it."""
     n = points.shape[1]
     index = torch.arange(n, device=points.device)
-    fits = (ahead >> GAP_BITS) + (back >> GAP_BITS) >= 0
+    fits = (ahead >> GAP_BITS) + (back >> GAP_BITS) >= -SLACK
     span = (torch.cat([ahead, back], 1) & GAP_MASK).long() * fits.repeat(1, 2)
     first = torch.cat([index.expand_as(ahead), (index - span[:, n:]) % n], 1)  # [B,2n]
     last = first + span
@@ -71,7 +73,7 @@ def _kept(points: Tensor, ahead: Tensor, back: Tensor) -> Tensor:
     marks = swept.new_zeros(len(points), 2 * n + 1)
     marks.scatter_add_(1, first + 1, bridged).scatter_add_(1, last, -bridged)
     kept = marks[:, :-1].cumsum(1).view(-1, 2, n).sum(1) == 0
-    return kept | (kept.sum(1, keepdim=True) < n // FEWEST)
+    return kept | (kept.sum(1) < torch.where(radius > 0, 3, n // FEWEST))[:, None]
 
 
 def table_scale(radius: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ RECALL_LEVELS = 20
 
 
 def expected_hits(distances: Tensor, relevant: Tensor) -> Tensor:
-    """float64 [M,N]: the relevant shapes among each query's first 1, 2... over all orders of ties."""
+    """float64 [M,N]: relevant shapes among each query's first 1, 2..., averaged over ties."""
     ordered, order = distances.sort(1)
     found = torch.nn.functional.pad(relevant.gather(1, order).cumsum(1), (1, 0)).double()
     start = torch.searchsorted(ordered, ordered)
@@ -43,7 +43,7 @@ def bulls_eye(distances: Tensor, classes: Tensor, queries: Tensor | None = None)
 
 
 def recognised(distances: Tensor, classes: Tensor, allowed: Tensor) -> Tensor:
-    """Percent [N]: whether the nearest `allowed` shape (bool [N] or [N,N]) has the query's class."""
+    """Percent [N]: whether the nearest `allowed` shape ([N] or [N,N]) has the query's class."""
     relevant = (classes[:, None] == classes) & allowed
     return 100 * hits_within(
         distances.where(allowed, torch.inf), relevant, torch.ones_like(classes)

@@ -82,7 +82,7 @@ def random_splits(
 
 
 def top_curve(distances: Tensor, classes: Any, depth: int = 15) -> tuple[Tensor, Tensor]:
-    """Natural Silhouettes: mean recall and precision [depth] of the nearest 1, 2... other shapes."""
+    """Natural Silhouettes: mean recall and precision [depth] of the nearest 1, 2... others."""
     classes = _beside(distances, classes)
     others = ~torch.eye(len(classes), dtype=torch.bool, device=classes.device)
     relevant = (classes[:, None] == classes) & others

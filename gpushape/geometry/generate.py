@@ -68,7 +68,7 @@ class _Dice:
 
 
 def _body(dice: _Dice) -> Tensor:
-    """complex [B,n]: between a circle and a polygon, lumpy, and symmetric about the x axis or not."""
+    """complex [B,n]: between a circle and a polygon, lumpy, and perhaps symmetric."""
     angle = torch.arange(_DENSE, device=dice.device) * (2 * math.pi / _DENSE)
     sector = 2 * math.pi / dice.uniform(3, 7).floor()
     sharpness = (dice.uniform(0, 1.5) * dice.chance(0.45)).clamp(max=1)
@@ -78,8 +78,7 @@ def _body(dice: _Dice) -> Tensor:
         wave = dice.normal() * (k * angle).cos() + lopsided * dice.normal() * (k * angle).sin()
         radius = radius + wave * lumps / k**1.2
     z = radius.exp() * _turn(angle)
-    z = torch.complex(z.real, z.imag * dice.log_uniform(0.15, 1).where(dice.chance(0.6), 1))
-    return z
+    return torch.complex(z.real, z.imag * dice.log_uniform(0.15, 1).where(dice.chance(0.6), 1))
 
 
 def _sprout(z: Tensor, dice: _Dice) -> Tensor:
@@ -141,7 +140,7 @@ def _bend(z: Tensor, dice: _Dice, amount: Tensor) -> Tensor:
 
 def _even(z: Tensor) -> Tensor:
     points = resample_batch(torch.view_as_real(z), _DENSE)
-    return _centred(torch.view_as_complex(points)).cfloat()
+    return _centred(torch.view_as_complex(points)).to(torch.complex64)
 
 
 def _centred(z: Tensor) -> Tensor:

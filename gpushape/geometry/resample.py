@@ -112,7 +112,7 @@ def sample_rings(vertices: Tensor, bounds: Tensor, points: int) -> tuple[Tensor,
     heading = torch.where(area < 0, -ring_span, ring_span)
 
     def walk(rows: Tensor, start: Tensor, shares: Tensor) -> Tensor:
-        """The points [R,S] at `shares` [S] of the perimeter past vertex `start` [R] of each ring."""
+        """The points [R,S] at `shares` [S] of the perimeter past each ring's `start` [R]."""
         first = ring_start[rows, None]
         offset = reached[start, None] - first + (heading[rows, None] * shares).round().long()
         arc = first + offset % ring_span[rows, None]

@@ -106,7 +106,7 @@ class Features:
 def _tables(
     values: tuple[float, ...], per_word: int, device: torch.device
 ) -> tuple[Tensor, Tensor]:
-    """For bins below the 1st, 2nd, 4th... value: features [C,words,L,per_word], words needed [C]."""
+    """For bins within the first 1, 2, 4... values: features [C,words,L,per_word], words [C]."""
     ranked = [feature_table(values[: 1 << c]) for c in range((len(values) - 1).bit_length() + 1)]
     lengths = [-(-table.shape[1] // per_word) for table in ranked]
     tables = torch.zeros(len(ranked), len(values), max(lengths) * per_word, dtype=torch.float64)

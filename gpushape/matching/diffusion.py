@@ -10,7 +10,7 @@ from gpushape.compute.dispatch import accelerated
 from gpushape.compute.tiling import map_tiles, tiled
 from gpushape.errors import InputError
 
-NEIGHBOURS = 15
+NEIGHBOURS = 17
 STEPS = 20
 SPREAD = 0.4  # σ, as a share of the mean distance to the nearest neighbours
 _FAINTEST = 1e-30  # a weaker link counts as never reached

@@ -7,7 +7,10 @@ from torch import Tensor
 
 from gpushape.geometry.closing import HULL_AREA, close_outlines
 from gpushape.geometry.lattice import lattice_points, pack
+from gpushape.geometry.resample import resample
 from gpushape.methods.method import Descriptors, Method
+
+_SMOOTHING = 4  # passes over the closed outline, whose pixel steps would shake the tangents
 
 
 @dataclass(frozen=True)
@@ -15,15 +18,20 @@ class WithClosing(Method):
     """min(base(shapes), alpha · base(closed shapes)). The defaults over `idsc` are `pmms`."""
 
     base: Method
-    radius: int = 16
-    times: int = 1
-    alpha: float = 1.7
+    radius: int = 4
+    times: int = 4
+    alpha: float = 1.9
+
+    def closed(self, steps: Tensor) -> Tensor:
+        """The packed outlines of the closed shapes."""
+        points = close_outlines(lattice_points(steps), self.radius, self.times, HULL_AREA).points
+        for _ in range(_SMOOTHING):
+            points = (points.roll(1, 1) + points.roll(-1, 1)) / 4 + points / 2
+        return pack(resample(points)).steps
 
     def describe(self, steps: Tensor) -> Descriptors:
-        closed = close_outlines(lattice_points(steps), self.radius, self.times, HULL_AREA)
-        return Descriptors(
-            *self.base.describe(steps).parts, *self.base.describe(pack(closed).steps).parts
-        )
+        plain, closed = self.base.describe(steps), self.base.describe(self.closed(steps))
+        return Descriptors(*plain.parts, *closed.parts)
 
     def rescore(self, a: Descriptors, b: Descriptors, candidates: Tensor) -> Tensor:
         pairs = zip(_halves(a), _halves(b), strict=True)

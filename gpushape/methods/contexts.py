@@ -23,7 +23,7 @@ from gpushape.methods.method import Descriptors, Method
 SAMPLES = 128
 BAND = Band(starts=8, width=12)
 SKIP_COST = 0.3  # τ, for leaving out a point on either side
-_RANK = 2  # numbers for each bin; more do not change the scores
+_RANK = 2  # numbers for each bin; they give about nine tenths of the exact χ²
 
 
 @dataclass(frozen=True)

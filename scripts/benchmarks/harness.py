@@ -1,19 +1,24 @@
 """Timing, peak memory and reporting, shared by every benchmark.
 
-A benchmark module has `rows(setup)`, which yields a `Row` for each thing that it measures.
+A group is a module with `PARTS`: functions that take a `Setup` and yield a `Row` for each measure.
 """
 
 import os
 import statistics
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import wraps
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import psutil
 import torch
+
+import gpushape
 
 
 @dataclass(frozen=True)
@@ -55,9 +60,12 @@ class Row:
 
 
 def measure(
-    function: Callable[[], Any], device: torch.device | str = "cpu", runs: int = 3, warm: bool = True
+    function: Callable[[], Any],
+    device: torch.device | str = "cpu",
+    runs: int = 3,
+    warm: bool = True,
 ) -> Timing:
-    """Time `function`. With `warm`, two untimed runs come first; the last has its memory watched."""
+    """Time `function`. With `warm`, two untimed runs come first; the last shows the memory."""
     on_gpu = torch.device(device).type == "cuda"
 
     def timed() -> tuple[float, Any]:
@@ -74,9 +82,61 @@ def measure(
     return Timing(statistics.median(times), peak, result)
 
 
+def race(
+    name: str,
+    count: int,
+    ours: Timing,
+    peer: str,
+    theirs: Timing,
+    agrees: bool,
+    peer_count: int = 0,
+) -> Row:
+    """A row of two rates. A slow peer may have been given only `peer_count` items."""
+    ratio = count / ours.seconds / ((peer_count or count) / theirs.seconds)
+    peer = f"{peer}: {rate(peer_count or count, theirs.seconds)}"
+    return Row(name, rate(count, ours.seconds), peer, ratio, bool(agrees), ours.peak_bytes)
+
+
+def on_all_cores(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """For peers that release the GIL."""
+    cores = os.cpu_count() or 1
+    size = -(-len(items) // cores)
+    shares = [items[start : start + size] for start in range(0, len(items), size)]
+    with ThreadPoolExecutor(cores) as pool:
+        return [
+            x for share in pool.map(lambda own: list(map(function, own)), shares) for x in share
+        ]
+
+
+def warm(part: Callable[[Setup], Iterator[Row]]) -> Callable[[Setup], Iterator[Row]]:
+    """Run a part on compiled kernels, as a process that has been busy for a while does."""
+
+    @wraps(part)
+    def rows(setup: Setup) -> Iterator[Row]:
+        with gpushape.kernels("always"):
+            yield from part(setup)
+
+    return rows
+
+
+def with_folder(part: Callable[[Setup, Path], Iterator[Row]]) -> Callable[[Setup], Iterator[Row]]:
+    @wraps(part)
+    def rows(setup: Setup) -> Iterator[Row]:
+        with TemporaryDirectory() as folder:
+            yield from part(setup, Path(folder))
+
+    return rows
+
+
 def rate(count: float, seconds: float) -> str:
     per_second = count / seconds
-    return f"{per_second / 1e6:,.1f} M/s" if per_second >= 1e6 else f"{float(f'{per_second:.3g}'):,.0f}/s"
+    if per_second >= 1e9:
+        return f"{per_second / 1e9:,.1f} G/s"
+    return (
+        f"{per_second / 1e6:,.1f} M/s"
+        if per_second >= 1e6
+        else f"{float(f'{per_second:.3g}'):,.0f}/s"
+    )
 
 
 def duration(seconds: float) -> str:

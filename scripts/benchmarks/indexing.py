@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from harness import Row, Setup, duration, measure, rate
+from harness import Row, Setup, duration, measure, rate, with_folder
 from PIL import Image
 
 import gpushape
@@ -47,12 +47,6 @@ begun = time.perf_counter()
 gpushape.ShapeIndex(path, device).search(query, method=method).rows()
 print(json.dumps(time.perf_counter() - begun))
 """
-
-
-def rows(setup: Setup) -> Iterator[Row]:
-    for group in (files, scaling, duplicates, commands):
-        with TemporaryDirectory() as folder:
-            yield from group(setup, Path(folder))
 
 
 def files(setup: Setup, folder: Path) -> Iterator[Row]:
@@ -237,3 +231,6 @@ def cold(folder: Path, *arguments: object) -> float:
 def in_process(program: str, *arguments: object) -> Any:
     command = [sys.executable, "-c", program, *map(str, arguments)]
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+PARTS = [with_folder(part) for part in (files, scaling, duplicates, commands)]

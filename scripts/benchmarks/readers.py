@@ -223,3 +223,6 @@ def resample(polygon: np.ndarray) -> np.ndarray:
 
 def boxes(outlines: Iterable[np.ndarray]) -> np.ndarray:
     return np.array([[points.min(0), points.max(0)] for points in outlines])
+
+
+PARTS = [rows]

@@ -20,7 +20,9 @@ def on_lattice(outlines):
 def plain_histogram(points, scale, slack):
     """The paper's definition in float64, less the points that are within `slack` of a decision."""
     z = points[:, 0] + 1j * points[:, 1]
-    theta = np.angle((np.roll(z, -scale.step) - z) * (np.roll(z, scale.step) - z).conj()) % (2 * math.pi)
+    theta = np.angle((np.roll(z, -scale.step) - z) * (np.roll(z, scale.step) - z).conj()) % (
+        2 * math.pi
+    )
     counts = np.zeros(scale.bins, int)
     for i in range(len(z)):
         reach = [t * scale.step for t in range(-scale.bits // 2, scale.bits // 2 + 1) if t]

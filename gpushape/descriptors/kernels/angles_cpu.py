@@ -7,7 +7,7 @@ from gpushape.descriptors.angles import TURN
 
 
 @numba.njit(inline="always", error_model="numpy")
-def direction(x: int, y: int) -> int32:
+def direction(x: int | int32, y: int | int32) -> int32:
     # Numba widens integers to 64 bits; narrowing each step keeps sixteen to a vector.
     across, up = abs(float32(int32(x))), abs(float32(int32(y)))
     t = int32(min(across, up) / max(across, up, float32(1)) * float32(4096))

@@ -14,6 +14,7 @@ from gpushape.descriptors.rolling import (
     FREE,
     GAP_BITS,
     GAP_MASK,
+    SLACK,
     TIGHTEST,
     half_arcs,
     table_scale,
@@ -45,7 +46,7 @@ def _roll(points: Array, radius: Array, scale: Array, arcs: Array, rolled: Array
             y[i] = points[shape, i, 1] if i < n else y[i - n]
         side = 1 if radius[shape] > 0 else -1
         _pivots(x, y, n, side, scale[shape], arcs, ahead, back)
-        _keep(x, y, ahead, back, kept)
+        _keep(x, y, side, ahead, back, kept)
         _draw_arcs(x, y, kept, side, radius[shape], rolled[shape])
 
 
@@ -74,12 +75,13 @@ def _pivots(
             along = int32(tx[i] * dx + ty[i] * dy)
             bearing = direction(side * (dx * ty[i] - dy * tx[i]), max(along, int32(-along)))
             angle, near = int32((bearing - place[i]) << GAP_BITS), place[i] > 0
-            ahead[i] = min(ahead[i], int32(angle + gap if near & (along >= 0) else FREE))
-            back[i] = min(back[i], int32(angle + n - gap if near & (along <= 0) else FREE))
+            leads, trails = (along >= 0) | (gap == 1), (along <= 0) | (gap == n - 1)
+            ahead[i] = min(ahead[i], int32(angle + gap if near & leads else FREE))
+            back[i] = min(back[i], int32(angle + n - gap if near & trails else FREE))
 
 
 @numba.njit
-def _keep(x: Array, y: Array, ahead: Array, back: Array, kept: Array) -> None:
+def _keep(x: Array, y: Array, side: int, ahead: Array, back: Array, kept: Array) -> None:
     n = len(kept)
     swept = np.empty(2 * n, np.int64)
     swept[0] = 0
@@ -88,7 +90,7 @@ def _keep(x: Array, y: Array, ahead: Array, back: Array, kept: Array) -> None:
         kept[i if i < n else 0] = True
     remaining = n
     for i in range(n):
-        if (ahead[i] >> GAP_BITS) + (back[i] >> GAP_BITS) < 0:
+        if (ahead[i] >> GAP_BITS) + (back[i] >> GAP_BITS) < -SLACK:
             continue
         onward, backward = ahead[i] & GAP_MASK, back[i] & GAP_MASK
         for first, span in ((i, onward), (i - backward + n * (i < backward), backward)):
@@ -98,7 +100,7 @@ def _keep(x: Array, y: Array, ahead: Array, back: Array, kept: Array) -> None:
                 for j in range(first + 1, last):
                     remaining -= kept[j - n * (j >= n)]
                     kept[j - n * (j >= n)] = False
-    for i in range(n if remaining < n // FEWEST else 0):
+    for i in range(n if remaining < (3 if side > 0 else n // FEWEST) else 0):
         kept[i] = True
 
 

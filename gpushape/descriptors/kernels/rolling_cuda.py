@@ -13,6 +13,7 @@ FEWEST = tl.constexpr(rolling.FEWEST)
 FREE = tl.constexpr(rolling.FREE)
 GAP_BITS = tl.constexpr(rolling.GAP_BITS)
 GAP_MASK = tl.constexpr(rolling.GAP_MASK)
+SLACK = tl.constexpr(rolling.SLACK)
 
 
 def roll_disk(points: Tensor, radius: Tensor) -> Tensor:
@@ -36,13 +37,13 @@ def _roll(
     side, i = tl.where(radius > 0, 1, -1), lane % N
     ahead, back = _pivots(xy, i, side, tl.load(scales + shape), arcs, N)
 
-    fits = (ahead >> GAP_BITS) + (back >> GAP_BITS) >= 0
+    fits = (ahead >> GAP_BITS) + (back >> GAP_BITS) >= -SLACK
     onward, backward = ahead & GAP_MASK, back & GAP_MASK
     first = (i + N - backward) % N
     covered = _covered(xy, lane, i, tl.where(fits, onward, 0), N)
     covered |= _covered(xy, lane, first, tl.where(fits, backward, 0), N)
     kept = (lane < N) & (covered == 0)
-    kept |= (lane < N) & (tl.sum(kept.to(tl.int32)) < N // FEWEST)
+    kept |= (lane < N) & (tl.sum(kept.to(tl.int32)) < tl.where(side > 0, 3, N // FEWEST))
 
     gap = _gap(i[:, None], i[None, :], N)  # from each point ahead to each
     before = tl.min(tl.where(kept[None, :], gap, N), 1)
@@ -74,8 +75,9 @@ def _pivots(
         place = tl.minimum(squared.to(tl.float32) * scale, ARC_STEPS).to(tl.int32)
         angle = (bearing - tl.load(arcs + place)) << GAP_BITS
         near, gap = (squared > 0) & (place < ARC_STEPS), _gap(i, j, N)
-        ahead = tl.minimum(ahead, tl.where(near & (along >= 0), angle + gap, FREE))
-        back = tl.minimum(back, tl.where(near & (along <= 0), angle - gap + N, FREE))
+        leads, trails = (along >= 0) | (gap == 1), (along <= 0) | (gap == N - 1)
+        ahead = tl.minimum(ahead, tl.where(near & leads, angle + gap, FREE))
+        back = tl.minimum(back, tl.where(near & trails, angle - gap + N, FREE))
     return ahead, back
 
 

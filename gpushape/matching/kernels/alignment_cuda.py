@@ -12,7 +12,6 @@ from gpushape.matching.alignment import Band
 FULL_GAIN = tl.constexpr(alignment.FULL_GAIN)
 COST_SHIFT = tl.constexpr(alignment.COST_SHIFT)
 LANES = 128  # pairs that share a query and go through a program together
-TUNING = {"gain_warps": 4, "gain_stages": 2, "columns": 16, "recur_warps": 4}
 
 
 def best_gains(a: Tensor, b: Tensor, candidates: Tensor, band: Band) -> Tensor:
@@ -21,18 +20,20 @@ def best_gains(a: Tensor, b: Tensor, candidates: Tensor, band: Band) -> Tensor:
     a_norms, b_norms = _squared_norms(a), _squared_norms(b)
     blocks, shifts = triton.cdiv(width, LANES), band.shifts(n)
 
+    columns = min(n, 64 if count * blocks > 256 else 16)  # a small job needs more programs
+
     def align(tile: slice) -> Tensor:
         tasks = tile.stop - tile.start
         gains = a.new_empty(tasks, sides, n, n, LANES, dtype=torch.uint8)
         best = a.new_zeros(tasks, LANES, dtype=torch.int32)
-        _gains[(tasks * sides, n // TUNING["columns"])](
+        _gains[(tasks * sides, n // columns)](
             a, b, a_norms, b_norms, candidates, gains, tile.start, blocks, width,
-            SIDES=sides, N=n, D=depth, B_D=min(depth & -depth, 128), B_J=TUNING["columns"],
-            LANES=LANES, num_warps=TUNING["gain_warps"], num_stages=TUNING["gain_stages"],
+            SIDES=sides, N=n, D=depth, B_D=min(depth & -depth, 128), B_J=columns,
+            LANES=LANES, num_stages=3,
         )  # fmt: skip
         _recur[(tasks * sides * len(shifts),)](
             gains, best, SIDES=sides, N=n, STARTS=len(shifts), STRIDE=shifts.step,
-            WIDTH=band.width, LANES=LANES, num_warps=TUNING["recur_warps"],
+            WIDTH=band.width, LANES=LANES,
         )  # fmt: skip
         return best
 
@@ -72,9 +73,10 @@ def _gains(
     i = tl.arange(0, N)
     a_rows = (query * SIDES + table % SIDES) * N + i
     a_norm = tl.load(a_norms + a_rows)
-    parts = ()
-    for part in tl.static_range(D // B_D):
-        parts += (tl.load(a + a_rows[:, None] * D + part * B_D + d[None, :]),)
+    own = a + a_rows[:, None] * D + d[None, :]
+    parts = (tl.load(own),)  # type: tuple
+    for part in tl.static_range(1, D // B_D):
+        parts += (tl.load(own + part * B_D),)
 
     for column in range(B_J):
         j = tl.program_id(1) * B_J + column
@@ -102,12 +104,13 @@ def _recur(
     band = (nothing,) * (2 * WIDTH + 2)
     for j in range(N):
         line = gains + (table * N + ((j + shift) & (N - 1))) * N * LANES
-        filled, running = (), nothing
+        filled = ()  # type: tuple
+        running = nothing
         for cell in tl.static_range(2 * WIDTH + 1):
             i = j + cell - WIDTH
             gain = tl.load(line + ((i - shift) & (N - 1)) * LANES + lane).to(tl.int32)
             gain *= ((i >= 0) & (i < N)).to(tl.int32)
             running = tl.maximum(tl.maximum(band[cell] + gain, band[cell + 1]), running)
             filled += (running,)
-        band = filled + (nothing,)
+        band = filled + (nothing,)  # noqa: RUF005 (Triton cannot unpack)
     tl.atomic_max(best + table // SIDES * LANES + lane, band[WIDTH], sem="relaxed")

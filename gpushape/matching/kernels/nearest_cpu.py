@@ -65,7 +65,8 @@ def _offer(products: Array, query_norms: Array, norms: Array, keys: Array, heaps
             if least > bound:
                 continue
             for cell in range(len(run)):
-                if (partial := run_norms[cell] - 2 * run[cell]) <= bound:
+                partial = run_norms[cell] - 2 * run[cell]
+                if partial <= bound:
                     match = (partial + query_norms[query]) << KEY_BITS | keys[start + cell]
                     if match < heap[0]:
                         _replace_largest(heap, match)

@@ -10,7 +10,7 @@ from gpushape.matching.nearest import NO_MATCH, smallest
 
 KEY_BITS = tl.constexpr(nearest.KEY_BITS)
 GROWTH = 16  # each pass scans this many times what was seen, and so keeps about as many times k
-TUNING = {"B_M": 128, "B_N": 64, "BLOCKS": 8, "num_warps": 4}
+QUERIES, CODES, BLOCKS = 128, 64, 8  # a program takes these queries through blocks of codes
 
 _by_definition = nearest.merge_nearest.__wrapped__  # type: ignore[attr-defined]
 
@@ -26,12 +26,10 @@ def merge_nearest(queries: Tensor, codes: Tensor, keys: Tensor, best: Tensor, k:
         rows = part.stop - part.start
         matches = torch.cat([best, best.new_full((count, room), NO_MATCH)], 1)
         found = torch.zeros(count, dtype=torch.int32, device=codes.device)
-        grid = triton.cdiv(count, TUNING["B_M"]) * triton.cdiv(
-            rows, TUNING["B_N"] * TUNING["BLOCKS"]
-        )
+        grid = triton.cdiv(count, QUERIES) * triton.cdiv(rows, CODES * BLOCKS)
         _keep_closer[(grid,)](
             queries, codes[part], keys[part], matches, found, count, rows, k, room,
-            D=depth, B_D=triton.next_power_of_2(depth), **TUNING,
+            D=depth, B_D=triton.next_power_of_2(depth), B_M=QUERIES, B_N=CODES, BLOCKS=BLOCKS,
         )  # fmt: skip
         if (most := int(found.max())) <= room:
             best = smallest(matches[:, : k + most], k)

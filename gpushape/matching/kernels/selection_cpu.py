@@ -19,10 +19,14 @@ def count_hits(
     mates: Tensor,
     window: Tensor,
 ) -> Tensor:
-    tensors = matrices, candidates, total, queries, mates, window
-    source, rows, *rest = (x.contiguous().numpy() for x in tensors)
+    source, rows, sums = (x.contiguous().numpy() for x in (matrices, candidates, total))
+    asked, own, sizes = (x.contiguous().numpy() for x in (queries, mates, window))
     hits = np.zeros(len(rows), np.int64)
-    in_threads(lambda tile: _count(source, rows[tile], *rest, hits[tile]), len(rows), grain=4)
+
+    def run(tile: slice) -> None:
+        _count(source, rows[tile], sums, asked, own, sizes, hits[tile])
+
+    in_threads(run, len(rows), grain=4)
     return torch.from_numpy(hits)
 
 

@@ -1,0 +1,103 @@
+"""From masks to descriptors: tracing, closing, angular patterns and shape contexts."""
+
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+import torch
+from harness import Row, Setup, measure, on_all_cores, race, warm
+from torch import Tensor
+
+import gpushape
+from gpushape.descriptors.angular import GRID, histograms
+from gpushape.descriptors.rolling import roll_disk
+from gpushape.geometry.closing import close_with_kornia, disk
+from gpushape.geometry.lattice import lattice_points, pack
+from gpushape.methods import get_method
+
+cv2.setNumThreads(1)  # each core gets its own masks instead
+
+
+def drawn(setup: Setup, count: int, side: int) -> Tensor:
+    outlines = gpushape.generate(count, device=setup.device)
+    return gpushape.rasterize((outlines * 0.47 + 0.5) * side, (side, side), strokes=True)
+
+
+def packed(setup: Setup, count: int) -> Tensor:
+    return pack(gpushape.resample(gpushape.generate(count, device=setup.device))).steps
+
+
+def largest_contour(mask: np.ndarray) -> np.ndarray:
+    found = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    return max(found, key=len)[:, 0]
+
+
+def sampled_contour(mask: np.ndarray) -> np.ndarray:
+    z = largest_contour(mask) @ [1, 1j]
+    z = np.append(z, z[0])
+    arc = np.append(0, np.abs(np.diff(z)).cumsum())
+    return np.interp(np.arange(200) * (arc[-1] / 200), arc, z)
+
+
+def tracing(setup: Setup) -> Iterator[Row]:
+    masks = drawn(setup, setup.size(cpu=4096, cuda=16_384), 256)
+    arrays = masks.cpu().numpy().view(np.uint8)
+    ours = measure(lambda: gpushape.trace(masks), setup.device)
+    name = f"Tracing and resampling {len(masks):,} masks of 256×256"
+    theirs = measure(lambda: on_all_cores(largest_contour, arrays))
+    gaps = [
+        max(abs(cv2.pointPolygonTest(contour, point, True)) for point in points[::10].tolist())
+        for contour, points in zip(theirs.result[:200], ours.result.points.cpu(), strict=False)
+    ]
+    yield race(name, len(masks), ours, "OpenCV, only tracing, all cores", theirs, max(gaps) < 0.75)
+    if setup.device.type == "cpu":
+        torch.set_num_threads(1)
+        ours = measure(lambda: gpushape.trace(masks))
+        torch.set_num_threads(setup.cores)
+        theirs = measure(lambda: list(map(sampled_contour, arrays)))
+        yield race(
+            f"{name}, one core", len(masks), ours, "OpenCV + NumPy", theirs, max(gaps) < 0.75
+        )
+
+
+def closing(setup: Setup) -> Iterator[Row]:
+    masks, element = drawn(setup, setup.size(cpu=4096, cuda=32_768), 128), disk(2)
+    padded = np.pad(masks.cpu().numpy().view(np.uint8), ((0, 0), (9, 9), (9, 9)))
+    kernel = element.byte().numpy()
+
+    def with_opencv(mask: np.ndarray) -> np.ndarray:
+        return cv2.morphologyEx(mask, cv2.MORPH_CLOSE, kernel, iterations=4)[9:-9, 9:-9]
+
+    ours = measure(lambda: gpushape.close(masks), setup.device)
+    name = f"Closing {len(masks):,} masks of 128×128, 5×5 four times"
+    theirs = measure(lambda: on_all_cores(with_opencv, padded))
+    agrees = np.array_equal(ours.result.cpu(), theirs.result)
+    yield race(name, len(masks), ours, "OpenCV, all cores", theirs, agrees)
+    few = masks[: len(masks) // 16]
+    theirs = measure(lambda: close_with_kornia(few, element, 4), setup.device)
+    agrees = torch.equal(ours.result[: len(few)], theirs.result)
+    yield race(name, len(masks), ours, "Kornia", theirs, agrees, len(few))
+
+
+def descriptors(setup: Setup) -> Iterator[Row]:
+    """Each kernel beside its definition."""
+    steps = packed(setup, setup.size(cpu=8192, cuda=131_072))
+    points, idsc = lattice_points(steps), get_method("idsc")
+    radius = torch.full((len(points),), 600.0, dtype=torch.float64, device=setup.device)
+    for name, share, stage in (
+        ("AP and BAP at 32 scales", 1, lambda n: histograms(points[:n], GRID)),
+        ("Resampling outlines", 1, lambda n: gpushape.resample(points[:n]).points),
+        ("The rolling disk", 1, lambda n: roll_disk(points[:n, ::2], radius[:n])),
+        ("IDSC descriptors", 8, lambda n: idsc.describe(steps[:n]).parts[0]),
+    ):
+        count = max(16, len(points) // share)
+        ours = measure(lambda stage=stage, n=count: stage(n), setup.device)
+        with gpushape.kernels("never"):
+            theirs = measure(lambda stage=stage, n=count // 8: stage(n), setup.device, runs=1)
+        agrees = torch.allclose(
+            ours.result[: count // 8].double(), theirs.result.double(), atol=1e-6
+        )
+        yield race(name, count, ours, "plain torch", theirs, agrees, count // 8)
+
+
+PARTS = [warm(part) for part in (tracing, closing, descriptors)]

@@ -1,0 +1,87 @@
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+import torch
+
+from gpushape import InputError, generate, kernels, resample
+from gpushape.compute import products, tiling
+from gpushape.compute.threads import in_threads
+
+CPU = torch.device("cpu")
+
+
+def run_python(*arguments, **variables):
+    tests = Path(__file__).parents[1]
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tests), *sys.path]), **variables}
+    done = subprocess.run([sys.executable, *arguments], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_tiles_follow_each_items_size(monkeypatch):
+    monkeypatch.setattr(tiling, "CPU_BUDGET", 10)
+    tiles = tiling.tiled(lambda tile: (tile.start, tile.stop), 5, [4, 4, 99, 3, 3], CPU)
+    assert list(tiles) == [(0, 2), (2, 3), (3, 5)]
+
+
+def test_tiles_shrink_when_memory_runs_out():
+    def double(rows, room=3):
+        if len(rows) > room:
+            raise torch.OutOfMemoryError
+        return 2 * rows
+
+    assert torch.equal(tiling.map_rows(double, torch.arange(50), 1), 2 * torch.arange(50))
+    with pytest.raises(torch.OutOfMemoryError):
+        tiling.map_rows(lambda rows: double(rows, room=0), torch.arange(50), 1)
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_a_matrix_is_filled_in_blocks(symmetric):
+    x = torch.arange(203.0)
+    band = lambda rows: lambda columns: x[rows, None] * x[columns]  # noqa: E731
+    assert torch.equal(tiling.pair_matrix(band, (203, 203), 1 << 20, CPU, symmetric), x.outer(x))
+
+
+@pytest.mark.parametrize("has_int8", [False, products._CPU_HAS_INT8])
+@pytest.mark.parametrize("rows", [0, 1, 37])
+def test_products_are_exact_under_autocast(rows, has_int8, device, monkeypatch):
+    monkeypatch.setattr(products, "_CPU_HAS_INT8", has_int8)
+    a, b = torch.randint(-127, 128, (2, 37, 128), generator=torch.Generator().manual_seed(0))
+    with torch.autocast(device.type):
+        found = products.inner_products(a[:rows].to(device, torch.int8), b.to(device, torch.int8))
+    assert torch.equal(found.cpu().long(), a[:rows] @ b.T)
+
+
+def test_threads_cover_every_item_once_and_leave_torch_alone():
+    threads, seen = torch.get_num_threads(), []
+    in_threads(lambda tile: seen.extend(range(tile.start, tile.stop)), 1001, grain=7)
+    assert sorted(seen) == list(range(1001))
+    assert torch.get_num_threads() == threads
+
+
+def test_a_small_job_compiles_nothing_and_prints_nothing():
+    job = """
+import sys, torch, gpushape
+device = "cuda" if torch.cuda.is_available() else "cpu"
+gpushape.pairwise(gpushape.rasterize(gpushape.generate(4).to(device) * 30 + 32, (64, 64)))
+assert not [name for name in sys.modules if name.endswith(("_cpu", "_cuda")) and "gpushape" in name]
+"""
+    done = run_python("-c", job, GPUSHAPE_KERNELS="auto")
+    assert done.stdout + done.stderr == ""
+
+
+def test_an_unknown_policy_is_refused():
+    with kernels("sometimes"), pytest.raises(InputError, match="GPUSHAPE_KERNELS"):
+        resample(generate(1))
+
+
+@pytest.mark.skipif(not find_spec("triton") or torch.cuda.is_available(), reason="for CPU machines")
+@pytest.mark.parametrize("mode", ["values", "build"])
+def test_triton_kernels_without_a_gpu(mode):
+    checked = run_python(Path(__file__).with_name("triton_check.py"), mode).stdout.split()
+    files = Path(tiling.__file__).parents[1].glob("*/kernels/*_cuda.py")
+    assert {*checked, "angles"} == {file.stem.removesuffix("_cuda") for file in files}
