@@ -6,6 +6,8 @@ time that it has cost this process, with the call at hand, would have paid for t
 
 import os
 import shutil
+import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, wraps
@@ -24,11 +26,13 @@ Policy = Literal["auto", "always", "never"]
 POLICY_VARIABLE = "GPUSHAPE_KERNELS"
 
 # Seconds. Compiled code is kept on disk, so a price is below the first compilation's real cost.
-NUMBA_PRICE = 1.0
-NUMBA_CACHED_PRICE = 0.1
-TRITON_PRICE = 0.2
-CALL_OVERHEAD = 0.001
+NUMBA_PRICE = 1.0  # for each stage
+NUMBA_IMPORT, NUMBA_LOAD = 0.15, 0.02  # for a stage that is on disk
+TRITON_PRICE = 0.2  # for all stages together, since starting Triton is most of it
+CPU_CALL, GPU_CALL = 0.001, 0.003  # what a definition's many operations cost on any input
 GPU_SPEEDUP = 100  # of plain torch, over two CPU cores
+
+_spent: defaultdict[str, float] = defaultdict(float)
 
 
 def accelerated(
@@ -43,12 +47,14 @@ def accelerated(
     def decorate(definition: Callable[P, R]) -> Callable[P, R]:
         package = definition.__module__.rpartition(".")[0]
         folder = Path(definition.__code__.co_filename).parent / "kernels"
-        spent = dict.fromkeys(devices, 0.0)
 
         def repays(kind: str, estimate: float) -> bool:
-            spent[kind] += CALL_OVERHEAD + estimate / (1 if kind == "cpu" else GPU_SPEEDUP)
-            price = _numba_price(folder, kernels) if kind == "cpu" else TRITON_PRICE
-            return spent[kind] > price
+            if kind == "cuda":
+                _spent[kind] += GPU_CALL + estimate / GPU_SPEEDUP
+                return _spent[kind] > TRITON_PRICE
+            _spent[kernels] += CPU_CALL + estimate
+            cached_price = NUMBA_LOAD + NUMBA_IMPORT * ("numba" not in sys.modules)
+            return _spent[kernels] > (cached_price if _on_disk(folder, kernels) else NUMBA_PRICE)
 
         @wraps(definition)
         def stage(*args: P.args, **kwargs: P.kwargs) -> R:
@@ -87,9 +93,8 @@ def _policy() -> str:
 
 
 @cache
-def _numba_price(folder: Path, kernels: str) -> float:
-    compiled = any((folder / "__pycache__").glob(f"{kernels}_cpu.*.nbi"))
-    return NUMBA_CACHED_PRICE if compiled else NUMBA_PRICE
+def _on_disk(folder: Path, kernels: str) -> bool:
+    return any((folder / "__pycache__").glob(f"{kernels}_cpu.*.nbi"))
 
 
 @cache

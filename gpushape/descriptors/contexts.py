@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from gpushape.compute.tiling import map_rows
+from gpushape.compute.dispatch import accelerated
+from gpushape.compute.tiling import map_rows, map_tiles
 from gpushape.descriptors.angles import TOLERANCE, TURN, direction
 from gpushape.descriptors.inner import HOP_BITS, HOP_MASK, shortest_paths, straight_paths
 
@@ -19,25 +20,35 @@ def shape_contexts(points: Tensor, inner: bool) -> Tensor:
     With `inner`, distances and angles follow the shortest path inside the outline. Sectors count
     from the inward normal, so a mirror image has them in reverse.
     """
-    n, device = points.shape[1], points.device
-    edges = torch.tensor(RING_EDGES, dtype=torch.float64, device=device) * (1 / (n * (n - 1)))
-    others = 1 - torch.eye(n, dtype=torch.int32, device=device)
+    n = points.shape[1]
+    edges = torch.tensor(RING_EDGES, dtype=torch.float64, device=points.device) * (
+        1 / (n * (n - 1))
+    )
 
-    def count(tile: Tensor) -> Tensor:
+    def describe(tile: Tensor) -> Tensor:
         paths = (shortest_paths if inner else straight_paths)(tile)
-        length = (paths >> HOP_BITS).flatten(1)
-        bounds = (length.sum(1, keepdim=True) * edges).int()
-        first_bin = torch.searchsorted(bounds, length, out_int32=True).view_as(paths) * SECTORS
+        bounds = ((paths >> HOP_BITS).sum((1, 2))[:, None] * edges).int()
+        return count_votes(tile, paths, bounds)
 
-        x, y = tile.unbind(2)
+    return map_rows(describe, points, 32 * n * n).unflatten(2, (RINGS, SECTORS))
+
+
+@accelerated("contexts", lambda points, paths, _: 2e-8 * paths.numel())
+def count_votes(points: Tensor, paths: Tensor, bounds: Tensor) -> Tensor:
+    """uint8 [B,n,RINGS·SECTORS], from paths [B,n,n] and the lengths [B,RINGS-1] that end rings."""
+    n = points.shape[1]
+    others = 1 - torch.eye(n, dtype=torch.int32, device=points.device)
+
+    def count(tile: slice) -> Tensor:
+        (x, y), path = points[tile].unbind(2), paths[tile]
+        ring = torch.searchsorted(bounds[tile], (path >> HOP_BITS).flatten(1)).view_as(path)
         angle = direction(x[:, None] - x[:, :, None], y[:, None] - y[:, :, None])
-        angle = angle.gather(2, (paths & HOP_MASK).long()) if inner else angle
-        normal = direction(*(tile.roll(-1, 1) - tile.roll(1, 1)).unbind(2)) + TURN // 4
-        votes = tile.new_zeros(len(tile), n, RINGS * SECTORS)
+        normal = direction(x.roll(-1, 1) - x.roll(1, 1), y.roll(-1, 1) - y.roll(1, 1)) + TURN // 4
+        angle = angle.gather(2, (path & HOP_MASK).long()) - normal[..., None]
+        votes = x.new_zeros(len(x), n, RINGS * SECTORS)
         for lean in (-TOLERANCE - 1, TOLERANCE):
-            turned = angle + (2 * TURN + lean - normal)[..., None]
-            sector = turned.div_(TURN // SECTORS, rounding_mode="trunc").fmod_(SECTORS)
-            votes.scatter_add_(2, sector.add_(first_bin).long(), others.expand_as(angle))
-        return votes.byte().unflatten(2, (RINGS, SECTORS))
+            sector = (angle + lean) % TURN // (TURN // SECTORS)
+            votes.scatter_add_(2, ring * SECTORS + sector, others.expand_as(angle))
+        return votes.byte()
 
-    return map_rows(count, points, 64 * n * n)
+    return map_tiles(count, len(points), 64 * n * n, points.device)

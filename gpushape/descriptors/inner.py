@@ -5,7 +5,7 @@ from torch import Tensor
 
 from gpushape.compute.dispatch import accelerated
 from gpushape.compute.tiling import map_rows
-from gpushape.descriptors.angles import cross, dot
+from gpushape.descriptors.angles import cross
 
 # A path is one int32: its length, then the point that its first edge leads to. Comparing two
 # compares their lengths, and adding a bare length to one keeps its first edge.
@@ -34,8 +34,8 @@ def shortest_paths(points: Tensor) -> Tensor:
 
 def straight_paths(points: Tensor) -> Tensor:
     """The same, for paths that may cross anything. Rounding up keeps the triangle inequality."""
-    chord = points[:, None] - points[:, :, None]
-    length = (dot(chord, chord).double() * FINENESS**2).sqrt_().ceil_().int()
+    dx, dy = (axis[:, None] - axis[:, :, None] for axis in points.permute(2, 0, 1).contiguous())
+    length = (dx * dx + dy * dy).double().sqrt_().mul_(FINENESS).ceil_().int()
     return length << HOP_BITS | torch.arange(points.shape[1], device=points.device).int()
 
 

@@ -1,6 +1,7 @@
 """Turning the arrays that users pass into masks and outlines of one form."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,19 @@ def foreground(masks: Tensor, first_item: int = 0) -> Tensor:
     return masks > 0.5
 
 
+def joined_foreground(masks: list[Tensor], first_item: int, device: torch.device) -> Tensor:
+    """Masks of mixed sizes, end to end: bool [T]."""
+    if (
+        len(masks) > 1 and len({(mask.dtype, mask.device) for mask in masks}) == 1
+    ):  # then they can be read as one
+        with suppress(InputError):  # the slower way below names the item
+            return foreground(torch.cat([mask.flatten() for mask in masks])[None])[0].to(device)
+    flat = [
+        foreground(mask, item).flatten().to(device) for item, mask in enumerate(masks, first_item)
+    ]
+    return torch.cat(flat) if flat else torch.zeros(0, dtype=torch.bool)
+
+
 def device_of(batch: Batch) -> torch.device:
     if isinstance(batch, Tensor):
         return batch.device
@@ -56,7 +70,8 @@ def device_of(batch: Batch) -> torch.device:
 
 def _as_tensor(array: Any) -> Tensor:
     if isinstance(array, Tensor):
-        return array.detach().as_subclass(Tensor)
+        plain = type(array) is Tensor and not array.requires_grad
+        return array if plain else array.detach().as_subclass(Tensor)
     try:
         values = np.asarray(array)
         if values.dtype.kind not in "biuf":

@@ -14,7 +14,7 @@ from gpushape.compute.dispatch import accelerated
 from gpushape.compute.tiling import tiled
 from gpushape.geometry.contours import POINTS, Contours
 from gpushape.geometry.resample import check_point_count, sample_rings
-from gpushape.geometry.tensors import as_batch, device_of, foreground
+from gpushape.geometry.tensors import as_batch, device_of, foreground, joined_foreground
 
 SPECK = 20  # an object this many times smaller than the largest does not count as a part
 
@@ -45,12 +45,8 @@ def trace(masks: Any, points: int = POINTS) -> Contours:
             pixels = foreground(batch[tile], tile.start).flatten()
             sizes = torch.tensor(batch.shape[1:]).repeat(tile.stop - tile.start, 1)
         else:
-            flat = [
-                foreground(mask, item).flatten().to(device)
-                for item, mask in enumerate(batch[tile], tile.start)
-            ]
-            pixels = torch.cat(flat) if flat else torch.zeros(0, dtype=torch.bool)
-            sizes = torch.tensor([mask.shape for mask in batch[tile]], dtype=torch.int64)
+            pixels = joined_foreground(batch[tile], tile.start, device)
+            sizes = torch.tensor([n for mask in batch[tile] for n in mask.shape], dtype=torch.int64)
         loops = outer_loops(pixels.contiguous(), sizes.view(-1, 2).to(device))
         samples, _, perimeter = sample_rings(loops.vertices, loops.bounds, points)
         measures = loops.holes, loops.parts, loops.touches_border

@@ -56,6 +56,8 @@ class Rows:
             for tensor in (model.encode(outlines.steps), outlines.steps, outlines.frame)
         )
         measures = torch.stack([getattr(contours, name).double() for name in MEASURES], dim=1)
+        perimeter = measures[:, MEASURES.index("perimeter")]
+        perimeter.copy_(perimeter.float())  # the later digits vary with the order of summing
         columns = Columns(np.zeros(len(ids), np.int64), codes, steps, frame, digest(steps, frame))
         return cls(ids, metadata, sources, measures.detach().cpu().numpy(), columns)
 

@@ -1,6 +1,7 @@
 """Scores queries against a gallery: all of it with a cheap method, or chosen pairs with any."""
 
 from collections.abc import Callable
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -58,18 +59,20 @@ def rescore(
 
     Each outline is described once, however many queries list it.
     """
-    queries = method.describe(steps)
     distinct, places = keys.unique(return_inverse=True)
     distances = torch.empty(keys.shape, dtype=torch.float32, device=keys.device)
+    queries = cache(lambda: method.describe(steps))
 
     def score(tile: slice) -> None:
-        described = method.describe(read(distinct[tile]))
-        if len(described) == len(distinct):
-            distances[:] = method.rescore(queries, described, places)
+        outlines = read(distinct[tile])
+        if len(outlines) == len(distinct):  # a small search pays by the call, so make only one
+            both = method.describe(torch.cat([steps, outlines]))
+            distances[:] = method.rescore(both[: len(steps)], both[len(steps) :], places)
             return
+        described = method.describe(outlines)
         rows, columns = _blocks((places >= tile.start) & (places < tile.stop))
         candidates = places[rows[:, None], columns] - tile.start
-        distances[rows[:, None], columns] = method.rescore(queries[rows], described, candidates)
+        distances[rows[:, None], columns] = method.rescore(queries()[rows], described, candidates)
 
     for _ in tiled(score, len(distinct), DESCRIBED_BYTES, keys.device):
         pass

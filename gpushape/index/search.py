@@ -11,6 +11,7 @@ from torch import Tensor
 from gpushape.compute.tiling import tiled
 from gpushape.errors import InputError
 from gpushape.index.gallery import Gallery, Record
+from gpushape.index.neighbourhood import widened
 from gpushape.index.scoring import (
     DESCRIBED_BYTES,
     Ranking,
@@ -27,8 +28,8 @@ from gpushape.methods import Method, Model, get_method, rerank
 DEFAULT_K = 10
 SHORTLIST = 200  # how many of the nearest codes the alignment methods re-score
 SHORTLIST_PER_RESULT = 4
-NEIGHBOURHOOD = 150  # how many of a query's nearest shapes LCDP diffuses over
-_EXACT = ("fast", "apbap")
+NEIGHBOURHOOD = 150  # how many shapes LCDP diffuses over for a query
+_SPARE = 32  # `apbap` scans by products, whose rounding could reorder its last few matches
 _FIRST_RADIUS_K = 32
 
 
@@ -63,8 +64,8 @@ class Plan:
         return max(k, NEIGHBOURHOOD) if self.rerank else k
 
     def scanned(self, k: int) -> int:
-        if self.method in _EXACT:
-            return self.kept(k)
+        if self.method in ("fast", "apbap"):
+            return self.kept(k) + _SPARE * (self.method == "apbap")
         return max(self.kept(k), self.shortlist or max(SHORTLIST, SHORTLIST_PER_RESULT * k))
 
 
@@ -115,14 +116,15 @@ def _top(
     allowed: Tensor | None,
 ) -> Ranking:
     if team.size == 1:
-        return _refine(gallery, plan, k, steps, *_scan(gallery, plan, count, steps, allowed))
+        scanned = _scan(gallery, plan, count, steps, allowed)
+        return _refine(gallery, plan, k, allowed, steps, *scanned)
 
     # Each rank scans its shard for all queries, and then refines its share of the queries.
     common = (gallery.store, gallery.records, plan)
     shards = team.map(_scan_shard, [(*common, count, steps.cpu(), allowed)] * team.size)
     inputs = [tensor.cpu().numpy() for tensor in (steps, *merged(shards, count))]
     shares = zip(*(np.array_split(array, team.size) for array in inputs), strict=True)
-    refined = team.map(_refine_share, [(*common, k, *share) for share in shares])
+    refined = team.map(_refine_share, [(*common, k, allowed, *share) for share in shares])
     distances, keys = map(torch.cat, zip(*filter(None, refined), strict=True))
     return distances.to(steps.device), keys.to(steps.device)
 
@@ -137,15 +139,22 @@ def _scan(
 
 
 def _refine(
-    gallery: Gallery, plan: Plan, k: int, steps: Tensor, distances: Tensor, keys: Tensor
+    gallery: Gallery,
+    plan: Plan,
+    k: int,
+    allowed: Tensor | None,
+    steps: Tensor,
+    distances: Tensor,
+    keys: Tensor,
 ) -> Ranking:
     method = plan.scorer()
-    if plan.method not in _EXACT:
+    if plan.method != "fast":
         distances, keys = ranked(rescore(method, steps, keys, gallery.steps), keys, plan.kept(k))
     if plan.rerank:
+        keys = widened(gallery, keys, allowed)
         distinct, places = keys.unique(return_inverse=True)
         diffused = rerank(method, steps, gallery.steps(distinct), places)
-        distances, order = diffused.sort(dim=1, stable=True)  # ties keep the method's order
+        distances, order = diffused.sort(dim=1, stable=True)
         keys = keys.gather(1, order)
     return distances[:, :k], keys[:, :k]
 
@@ -165,10 +174,16 @@ def _scan_shard(
 
 
 def _refine_share(
-    team: Team, store: Store, listed: list[Record], plan: Plan, k: int, *share: np.ndarray
+    team: Team,
+    store: Store,
+    listed: list[Record],
+    plan: Plan,
+    k: int,
+    allowed: Tensor | None,
+    *share: np.ndarray,
 ) -> Ranking | None:
     if len(share[0]) == 0:
         return None
     tensors = (torch.from_numpy(array).to(team.device) for array in share)
-    distances, keys = _refine(team.gallery(store, listed), plan, k, *tensors)
+    distances, keys = _refine(team.gallery(store, listed), plan, k, allowed, *tensors)
     return distances.cpu(), keys.cpu()

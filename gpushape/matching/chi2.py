@@ -17,6 +17,7 @@ from gpushape.errors import InputError
 from gpushape.matching.chi2_features import Features
 
 _SMALL = 1 << 22  # terms; fewer are summed directly
+_LONG_ROW = 256
 
 
 def chi2(a: Any, b: Any = None) -> Tensor:
@@ -42,7 +43,9 @@ def chi2(a: Any, b: Any = None) -> Tensor:
 def weighted_chi2(a: Tensor, b: Tensor, weights: Tensor | None = None) -> Tensor:
     """χ² with a weight [K] on each bin, for histograms that are known to be sound."""
     small = len(a) * len(b) * a.shape[1] <= _SMALL or min(len(a), len(b)) < 16
-    features = None if small else Features.fit(a, b, weights)
+    # On a CPU, the formula's kernel outruns the product once rows fill its vector lanes.
+    direct = small or (a.is_cpu and a.shape[1] >= _LONG_ROW)
+    features = None if direct else Features.fit(a, b, weights)
 
     def by_formula(rows: slice) -> Callable[[slice], Tensor]:
         def block(columns: slice) -> Tensor:

@@ -14,7 +14,7 @@ NEIGHBOURS = 17
 STEPS = 20
 SPREAD = 0.4  # σ, as a share of the mean distance to the nearest neighbours
 _FAINTEST = 1e-30  # a weaker link counts as never reached
-_TIE_BREAK = 0.01  # the weight of the original distance
+_TIE_BREAK = 0.3  # the weight of the original distance, which orders the members of a cluster
 
 
 def lcdp(distances: Any, k: int = NEIGHBOURS, steps: int = STEPS, spread: float = SPREAD) -> Tensor:

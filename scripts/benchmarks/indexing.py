@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from harness import Row, Setup, duration, measure, rate, with_folder
 from PIL import Image
+from readers import decode_all
 
 import gpushape
 from gpushape import io
@@ -50,18 +51,18 @@ print(json.dumps(time.perf_counter() - begun))
 
 
 def files(setup: Setup, folder: Path) -> Iterator[Row]:
-    """Image files into an index, beside the same readers with nothing after them."""
+    """Image files into an index, beside Pillow alone on the same cores."""
     if setup.data:
         name, pictures = "MPEG-7 files", sorted((setup.data / "mpeg7").glob("*.gif"))
     else:
         name, pictures = "generated pictures", draw(folder / "drawn", 1400)
-    count = setup.size(cpu=7000, cuda=280_000)
+    count = setup.size(cpu=7000, cuda=140_000)
+    links = []
     for number in range(count):
-        link = (
-            folder / "links" / str(number // len(pictures)) / pictures[number % len(pictures)].name
-        )
-        link.parent.mkdir(parents=True, exist_ok=True)
-        link.symlink_to(pictures[number % len(pictures)].absolute())
+        copy, place = divmod(number, len(pictures))
+        links.append(folder / "links" / str(copy) / pictures[place].name)
+        links[-1].parent.mkdir(parents=True, exist_ok=True)
+        links[-1].symlink_to(pictures[place].absolute())
 
     def build() -> tuple[int, int]:
         with TemporaryDirectory(dir=folder) as path:
@@ -70,13 +71,14 @@ def files(setup: Setup, folder: Path) -> Iterator[Row]:
             return added, size_of(Path(path))
 
     with gpushape.kernels("always"):
-        read = measure(lambda: sum(map(len, io.stream(io.discover(folder / "links")))), runs=1)
-        built = measure(build, runs=1)
+        gpushape.ShapeIndex(None, setup.device).add(pictures)  # warms the kernels
+        read = measure(lambda: decode_all(list(map(str, links)), setup.cores), runs=1, warm=False)
+        built = measure(build, runs=1, warm=False)
     added, size = built.result
     yield Row(
         f"Indexing {count:,} {name}",
         rate(count, built.seconds),
-        f"only decoding and tracing them: {rate(count, read.seconds)}",
+        f"only decoding them with Pillow: {rate(count, read.seconds)}",
         read.seconds / built.seconds,
         added == read.result == count,
         built.peak_bytes,

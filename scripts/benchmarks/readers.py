@@ -74,12 +74,8 @@ def compare(title: str, source: Path, peer: str, work: Outlines, **options: Any)
 def all_cores(title: str, folder: Path, cores: int) -> Row:
     """What reading and tracing add to decoding, which no reader of these files can avoid."""
     paths = [entry.path for entry in io.discover(folder)]
-
-    def only_decode() -> int:
-        with get_context("fork").Pool(cores) as pool:
-            return sum(pool.map(decode, paths, 64))
-
-    ours, theirs = measure(lambda: io.load(folder, workers=cores)), measure(only_decode)
+    ours = measure(lambda: io.load(folder, workers=cores))
+    theirs = measure(lambda: decode_all(paths, cores))
     return Row(
         f"Read {len(paths):,} {title}, {cores} cores",
         rate(len(paths), ours.seconds),
@@ -87,6 +83,11 @@ def all_cores(title: str, folder: Path, cores: int) -> Row:
         theirs.seconds / ours.seconds,
         len(ours.result) == theirs.result,
     )
+
+
+def decode_all(paths: list[str], cores: int) -> int:
+    with get_context("fork").Pool(cores) as pool:
+        return sum(pool.map(decode, paths, 64))
 
 
 def decode(path: str) -> bool:

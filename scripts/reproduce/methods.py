@@ -80,14 +80,14 @@ def fourier(contours: Contours) -> Tensor:
 
 
 def hu(contours: Contours) -> Tensor:
-    """`matchShapes` with CONTOURS_MATCH_I2, computing each shape's moments only once."""
+    """`matchShapes` with CONTOURS_MATCH_I1, the best of its three here, from moments found once."""
     outlines = contours.points.float().cpu().numpy()
     moments = np.array([cv2.HuMoments(cv2.moments(outline))[:, 0] for outline in outlines])
-    logs = torch.from_numpy(np.sign(moments) * np.log10(np.abs(moments) + 1e-300))
+    terms = torch.from_numpy(np.sign(moments) / np.log10(np.abs(moments) + 1e-300))
     counted = torch.from_numpy(np.abs(moments) > 1e-5)
     matrix = sum(
-        (x[:, None] - x).abs() * (c[:, None] & c) for x, c in zip(logs.T, counted.T, strict=True)
+        (x[:, None] - x).abs() * (c[:, None] & c) for x, c in zip(terms.T, counted.T, strict=True)
     )
-    expected = [cv2.matchShapes(outlines[0], other, cv2.CONTOURS_MATCH_I2, 0) for other in outlines]
+    expected = [cv2.matchShapes(outlines[0], other, cv2.CONTOURS_MATCH_I1, 0) for other in outlines]
     np.testing.assert_allclose(matrix[0], expected, atol=1e-6)
     return matrix.float().to(contours.points.device)

@@ -26,7 +26,7 @@ def cases():
     from figures import polygon
 
     from gpushape import generate, resample
-    from gpushape.descriptors import angular, inner, rolling
+    from gpushape.descriptors import angular, contexts, inner, rolling
     from gpushape.geometry.lattice import lattice_points, pack, subsample
     from gpushape.geometry.resample import sample_rings
     from gpushape.matching import alignment, chi2, diffusion, nearest
@@ -43,6 +43,9 @@ def cases():
     yield "angular", angular.histograms, (points, angular.GRID[::5])
     yield "inner", inner.shortest_paths, (subsample(points, 24),)
     yield "rolling", rolling.roll_disk, (points[:, ::2], torch.tensor([900.0, -400.0]).double())
+    few = subsample(points, 24)
+    bounds = (torch.arange(1, 8) * 50_000).int().repeat(2, 1)
+    yield "contexts", contexts.count_votes, (few, inner.shortest_paths(few), bounds)
     yield "chi2", chi2.chi2_of_pairs, (counts, counts, *pairs, torch.rand(150))
     yield "nearest", nearest.merge_nearest, (codes[-3:], codes, torch.randperm(5000), no_matches, 7)
     graph = torch.randint(0, 9, (9, 4)), torch.rand(9, 4)

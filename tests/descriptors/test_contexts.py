@@ -40,7 +40,7 @@ def plain_distance(a, b):
     return table[-1, -1].min() / 128
 
 
-def test_contexts_follow_the_definition(device):
+def test_contexts_follow_the_definition(device, backend):
     points = sampled(generate(4, seed=1))
     votes = shape_contexts(points.to(device), inner=False).cpu().numpy()
     assert (votes.sum((2, 3)) == 254).all()

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from figures import families
 from index_support import masks, outlines
 
 import gpushape
@@ -209,3 +210,16 @@ def test_threads_share_an_index(tmp_path):
             return index.search(SHAPES[row, None], 1, "fast").ids[0][0]
 
         assert list(pool.map(add_and_find, range(12))) == list(range(12))
+
+
+def test_reranking_reaches_past_the_shortlist_but_not_past_the_filter(device):
+    contours, labels = families(30, 12)
+    index = ShapeIndex(None, device)
+    index.add(contours, metadata={"odd": [row % 2 for row in range(360)]})
+    together = index.search(contours[:3], 150, "fast", rerank="lcdp", where={"odd": 0}).ids
+    assert all(len(set(ids)) == 150 and not any(id_ % 2 for id_ in ids) for ids in together)
+    assert (labels[together[0][:6]] == 0).all()
+    assert set(together[0]) != set(index.search(contours[0], 150, "fast", where={"odd": 0}).ids[0])
+    assert (
+        index.search(contours[1], 150, "fast", rerank="lcdp", where={"odd": 0}).ids == together[1:2]
+    )

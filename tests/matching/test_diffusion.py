@@ -19,7 +19,7 @@ def dense_lcdp(d, k, steps):
     p /= p.sum(1, keepdims=True)
     for _ in range(steps):
         w = p @ w @ p.T
-    return (-np.log(w / w.max(1, keepdims=True)) + 0.01 * d / local.mean()) * (d > 0)
+    return (-np.log(w / w.max(1, keepdims=True)) + 0.3 * d / local.mean()) * (d > 0)
 
 
 def test_equals_dense_products_alone_and_in_a_batch(device, backend):

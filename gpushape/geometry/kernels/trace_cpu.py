@@ -3,6 +3,7 @@
 import numba
 import numpy as np
 import torch
+from numba.cpython.unsafe.numbers import trailing_zeros
 from torch import Tensor
 
 from gpushape.compute.threads import in_threads
@@ -18,7 +19,9 @@ def outer_loops(pixels: Tensor, sizes: Tensor) -> Loops:
     rings: dict[int, Array] = {}
 
     def run(tile: slice) -> None:
-        rings[tile.start] = _trace(flat, starts[tile], shapes[tile], measures[tile])
+        bits = np.packbits(flat[starts[tile.start] : starts[tile.stop]], bitorder="little")
+        words = np.append(bits, np.zeros(-len(bits) % 8, np.uint8)).view(np.int64)
+        rings[tile.start] = _trace(words, shapes[tile], measures[tile])
 
     in_threads(run, len(shapes), grain=16)
     vertices = np.concatenate([rings[start] for start in sorted(rings)])
@@ -28,12 +31,13 @@ def outer_loops(pixels: Tensor, sizes: Tensor) -> Loops:
 
 
 @numba.njit(nogil=True, cache=True)
-def _trace(flat: Array, starts: Array, shapes: Array, measures: Array) -> Array:
+def _trace(words: Array, shapes: Array, measures: Array) -> Array:
     """Fill `measures` and return the rings' vertices, end to end."""
-    vertices, used = np.empty((0, 2), np.float32), 0
+    vertices, used, first_bit = np.empty((0, 2), np.float32), 0, 0
     for item in range(len(shapes)):
         height, width = shapes[item, 0], shapes[item, 1]
-        x, y = _cracks(flat[starts[item] : starts[item] + height * width], height, width)
+        x, y = _cracks(words, first_bit, height, width)
+        first_bit += height * width
         if len(x) == 0:
             continue
         successor = _successors(x, y)
@@ -60,29 +64,34 @@ def _trace(flat: Array, starts: Array, shapes: Array, measures: Array) -> Array:
     return vertices[:used]
 
 
-@numba.njit(nogil=True, cache=True)
-def _cracks(pixels: Array, height: int, width: int) -> tuple[Array, Array]:
-    changes = 2 * height + 2  # an upper bound, with the rows' ends
-    ahead = pixels[1:]
-    for pixel in range(len(ahead)):
-        changes += (pixels[pixel] != 0) != (ahead[pixel] != 0)
-    x, y, count = np.empty(changes, np.int32), np.empty(changes, np.int32), 0
-    for row in range(height):
-        line = pixels[row * width : (row + 1) * width]
-        words = line[: width & ~7].view(np.int64)
-        inside, unchanged = False, 0  # eight pixels like the last are skipped at once
-        for word in range((width + 7) // 8):
-            if word < len(words) and words[word] == unchanged:
-                continue
-            for column in range(8 * word, min(8 * word + 8, width)):
-                value = line[np.uint64(column)] != 0
-                x[np.uint64(count)], y[np.uint64(count)] = column, row
-                count += value != inside
-                inside = value
-            unchanged = 0x0101010101010101 * inside
-        x[count], y[count] = width, row
-        count += inside
-    return x[:count], y[:count]
+@numba.njit(nogil=True, cache=True, error_model="numpy")
+def _cracks(words: Array, first: int, height: int, width: int) -> tuple[Array, Array]:
+    """Of the mask that begins at bit `first`."""
+    last, room = first + height * width, 8 * height
+    while True:
+        x, y, count = np.empty(room, np.int32), np.empty(room, np.int32), 0
+        start, row, row_start = _next_bit(words, first, last, 0), 0, first
+        while start < last and count < room:
+            while start >= row_start + width:
+                row, row_start = row + 1, row_start + width
+            stop = _next_bit(words, start, row_start + width, -1)
+            x[count], x[count + 1] = start - row_start, stop - row_start
+            y[count] = y[count + 1] = row
+            start, count = _next_bit(words, stop, last, 0), count + 2
+        if start == last:
+            return x[:count], y[:count]
+        room = min(8 * room, height * (width // 2 + 1) * 2)
+
+
+@numba.njit(inline="always")
+def _next_bit(words: Array, start: int, stop: int, flip: int) -> int:
+    """The first set bit from `start` on, or with `flip` -1 the first clear one; at most `stop`."""
+    while start < stop:
+        word = (words[start >> 6] ^ flip) >> (start & 63)
+        if word:
+            return min(start + trailing_zeros(word), stop)  # type: ignore[call-arg]
+        start = (start | 63) + 1
+    return stop
 
 
 @numba.njit(nogil=True, cache=True)
