@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Loaded on first use, so that the command starts without torch.
 _EXPORTS = {
     "compute.dispatch": ["kernels"],
+    "descriptors.angular": ["angular_patterns"],
     "errors": ["GpushapeError", "InputError", "StorageError"],
     "geometry": ["Contours", "close", "generate", "rasterize", "resample", "trace"],
     "index": ["ShapeIndex"],
@@ -21,6 +22,7 @@ __all__ = sorted(_HOME)
 
 if TYPE_CHECKING:
     from gpushape.compute.dispatch import kernels as kernels
+    from gpushape.descriptors.angular import angular_patterns as angular_patterns
     from gpushape.errors import GpushapeError as GpushapeError
     from gpushape.errors import InputError as InputError
     from gpushape.errors import StorageError as StorageError

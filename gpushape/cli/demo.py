@@ -12,9 +12,9 @@ from gpushape.cli.output import print_rows, progress, say
 from gpushape.cli.searching import COLUMNS
 from gpushape.errors import InputError
 
-_SHAPES = 240
-_QUERIES = (7, 42, 108)
-_SIDE = 160
+_KINDS, _VARIANTS = 40, 6
+_QUERIES = (6, 42, 108)
+_SIDE = 256
 
 
 def demo(
@@ -45,13 +45,18 @@ def demo(
 
 
 def _draw(shapes: Path, queries: Path) -> None:
+    import torch
     from PIL import Image
 
-    from gpushape.geometry import generate, rasterize
+    from gpushape.geometry import generate, rasterize, vary
 
     shapes.mkdir(exist_ok=True)
     queries.mkdir(exist_ok=True)
-    masks = rasterize((generate(_SHAPES) * 0.45 + 0.5) * _SIDE, (_SIDE, _SIDE), strokes=True)
+    outlines = vary(
+        generate(_KINDS).repeat_interleave(_VARIANTS, 0), torch.Generator().manual_seed(0)
+    )
+    outlines /= outlines.abs().amax((1, 2), keepdim=True)
+    masks = rasterize((outlines * 0.45 + 0.5) * _SIDE, (_SIDE, _SIDE), strokes=True)
     for number, mask in enumerate(masks.numpy()):
         Image.fromarray(mask).save(shapes / f"{number:03}.png")
         if number in _QUERIES:

@@ -26,10 +26,10 @@ Policy = Literal["auto", "always", "never"]
 POLICY_VARIABLE = "GPUSHAPE_KERNELS"
 
 # Seconds. Compiled code is kept on disk, so a price is below the first compilation's real cost.
-NUMBA_PRICE = 1.0  # for each stage
+NUMBA_PRICE = 0.8  # for each stage
 NUMBA_IMPORT, NUMBA_LOAD = 0.15, 0.02  # for a stage that is on disk
 TRITON_PRICE = 0.2  # for all stages together, since starting Triton is most of it
-CPU_CALL, GPU_CALL = 0.001, 0.003  # what a definition's many operations cost on any input
+CALL_OVERHEAD = 0.0005  # what a definition's many operations cost on any input
 GPU_SPEEDUP = 100  # of plain torch, over two CPU cores
 
 _spent: defaultdict[str, float] = defaultdict(float)
@@ -50,9 +50,9 @@ def accelerated(
 
         def repays(kind: str, estimate: float) -> bool:
             if kind == "cuda":
-                _spent[kind] += GPU_CALL + estimate / GPU_SPEEDUP
+                _spent[kind] += CALL_OVERHEAD + estimate / GPU_SPEEDUP
                 return _spent[kind] > TRITON_PRICE
-            _spent[kernels] += CPU_CALL + estimate
+            _spent[kernels] += CALL_OVERHEAD + estimate
             cached_price = NUMBA_LOAD + NUMBA_IMPORT * ("numba" not in sys.modules)
             return _spent[kernels] > (cached_price if _on_disk(folder, kernels) else NUMBA_PRICE)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import accumulate
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -12,7 +12,8 @@ from gpushape.compute.dispatch import accelerated
 from gpushape.compute.tiling import map_rows
 from gpushape.descriptors.angles import TOLERANCE, TURN, cross, direction, dot
 from gpushape.errors import InputError
-from gpushape.geometry.contours import POINTS
+from gpushape.geometry import POINTS, as_contours, pack
+from gpushape.geometry.lattice import lattice_points
 
 ANGLE_BINS = 24
 PATTERNS = {"AP": 0, "BAP2": 2, "BAP4": 4, "BAP6": 6, "BAP8": 8, "BAP10": 10, "BAP12": 12}
@@ -63,6 +64,18 @@ GRID = (
 )
 
 
+def angular_patterns(shapes: Any, scales: Iterable[str | Scale] = GRID) -> Tensor:
+    """Masks or outlines -> uint8 [B,K]: the histograms of scales such as `AP@10`, side by side.
+
+    Each histogram counts 200 points. An empty mask gives zeros.
+    """
+    chosen = tuple(Scale.parse(str(scale)) for scale in scales)
+    if not chosen:
+        raise InputError("name at least one scale")
+    contours = as_contours(shapes)
+    return histograms(lattice_points(pack(contours).steps), chosen) * contours.valid[:, None]
+
+
 def angles(points: Tensor, steps: Sequence[int]) -> Tensor:
     """Lattice points [B,n,2] -> [B,S,n]: at each, the angle from a step back to a step ahead."""
     index = torch.arange(points.shape[1], device=points.device)
@@ -71,30 +84,42 @@ def angles(points: Tensor, steps: Sequence[int]) -> Tensor:
     return direction(dot(back, ahead), cross(back, ahead)) % TURN
 
 
-def codes(angle: Tensor, scale: Scale) -> Tensor:
-    """Angles [B,n] at a scale's step -> the bin of each point [B,n]."""
-    if not scale.bits:
+def codes(points: Tensor, bits: int, steps: Sequence[int]) -> Tensor:
+    """int32 [B,S,n]: each point's bin, for one pattern at several steps."""
+    angle = angles(points, steps)
+    if not bits:
         return (angle - TOLERANCE - 1).clamp_(min=0) // (TURN // ANGLE_BINS)
-    code, bar, half = torch.zeros_like(angle), angle + TOLERANCE, scale.bits // 2
-    for bit, offset in enumerate([*range(-half, 0), *range(1, half + 1)]):
-        code.add_(angle.roll(-offset * scale.step, 1) > bar, alpha=1 << bit)
+    index = torch.arange(points.shape[1], device=points.device)
+    reach = torch.tensor(steps, device=points.device)[:, None]
+    code, bar = torch.zeros_like(angle), angle + TOLERANCE
+    for bit, offset in enumerate([*range(-bits // 2, 0), *range(1, bits // 2 + 1)]):
+        neighbour = ((index + offset * reach) % len(index)).expand_as(angle)
+        code.add_(angle.gather(2, neighbour) > bar, alpha=1 << bit)
     return code
 
 
-@accelerated("angular", lambda points, scales: 4e-6 * len(points) * len(scales))
+@accelerated("angular", lambda points, scales: 3e-6 * len(points) * len(scales))
 def histograms(points: Tensor, scales: tuple[Scale, ...]) -> Tensor:
     """Lattice points int32 [B,200,2] -> uint8 [B,K]: the scales' histograms, side by side."""
-    *firsts, total = first_bins(scales)
+    total = first_bins(scales)[-1]
 
     def count(tile: Tensor) -> Tensor:
-        steps = sorted({scale.step for scale in scales})
-        at = dict(zip(steps, angles(tile, steps).unbind(1), strict=True))
-        bins = [codes(at[s.step], s) + first for s, first in zip(scales, firsts, strict=True)]
-        votes = torch.cat(bins, 1)
-        counts = votes.new_zeros(len(tile), total)
-        return counts.scatter_add_(1, votes.long(), votes.new_ones(1).expand_as(votes)).byte()
+        counts = tile.new_zeros(len(tile), total)
+        for bits, places in by_pattern(scales).items():
+            steps, firsts = zip(*places, strict=True)
+            bins = codes(tile, bits, steps) + torch.tensor(firsts, device=tile.device)[:, None]
+            counts.scatter_add_(1, bins.flatten(1), counts.new_ones(1).expand_as(bins.flatten(1)))
+        return counts.byte()
 
     return map_rows(count, points, 48 * POINTS * len(scales) + 5 * total)
+
+
+def by_pattern(scales: Sequence[Scale]) -> dict[int, list[tuple[int, int]]]:
+    """For each number of bits, the step and first bin of each scale."""
+    places: dict[int, list[tuple[int, int]]] = {}
+    for scale, first in zip(scales, first_bins(scales), strict=False):
+        places.setdefault(scale.bits, []).append((scale.step, first))
+    return places
 
 
 def first_bins(scales: Sequence[Scale]) -> list[int]:

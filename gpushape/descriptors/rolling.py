@@ -24,7 +24,7 @@ FEWEST = 8  # an opening that keeps less than one point in this many is ignored
 TIGHTEST = 0.26  # of (radius / chord)², so that an arc stays under a half circle
 
 
-@accelerated("rolling", lambda points, _: 3e-8 * len(points) * points.shape[1] ** 2)
+@accelerated("rolling", lambda points, _: 1.4e-8 * len(points) * points.shape[1] ** 2)
 def roll_disk(points: Tensor, radius: Tensor) -> Tensor:
     """Lattice points [B,n,2] -> the float64 polygon that a disk of `radius` [B] leaves of each.
 

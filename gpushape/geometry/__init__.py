@@ -2,7 +2,7 @@
 
 from gpushape.geometry.closing import close
 from gpushape.geometry.contours import POINTS, Contours
-from gpushape.geometry.generate import generate
+from gpushape.geometry.generate import generate, vary
 from gpushape.geometry.lattice import Outlines, pack, unpack
 from gpushape.geometry.raster import rasterize
 from gpushape.geometry.resample import resample
@@ -21,4 +21,5 @@ __all__ = [
     "resample",
     "trace",
     "unpack",
+    "vary",
 ]

@@ -79,8 +79,9 @@ def _as_tensor(array: Any) -> Tensor:
     except (TypeError, ValueError) as error:
         raise InputError(f"a {type(array).__name__} is not a mask or an outline") from error
     # torch takes no reversed, read-only or byte-swapped arrays.
-    native = np.require(values, values.dtype.newbyteorder("="), ["C", "W"])
-    return torch.from_numpy(native.copy() if min(native.strides, default=0) < 0 else native)
+    if not (values.flags.behaved and values.dtype.isnative) or min(values.strides, default=0) < 0:
+        values = values.astype(values.dtype.newbyteorder("="), order="C")
+    return torch.from_numpy(values)
 
 
 def _single(shape: Tensor, item: int) -> Tensor:

@@ -23,7 +23,7 @@ from gpushape.methods import Model
 Finding = Entry | Skipped
 Progress = Callable[[int, list[Skip]], None]  # shapes handled and inputs skipped since last call
 
-COMMIT_ROWS = 1 << 15
+COMMIT_ROWS = 1 << 14
 COMMIT_SECONDS = 5.0  # the most work that an interruption can cost, besides one batch
 _BATCH_ROWS = {"cpu": 512, "cuda": 2048}
 _CHUNK_ENTRIES = 128

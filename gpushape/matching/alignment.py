@@ -109,7 +109,14 @@ def _rows(gains: Tensor, band: Band) -> Iterator[Tensor]:
     for banded in table[cells]:
         above, row = row, row + banded
         torch.maximum(row[:-1], above[1:], out=row[:-1])
-        for doubling in range((2 * band.width).bit_length()):  # a running maximum along the row
-            reach = 1 << doubling
-            row[reach:] = torch.maximum(row[reach:], row[:-reach])
+        row = _running_maximum(row)
         yield row
+
+
+def _running_maximum(row: Tensor) -> Tensor:
+    if not row.is_cpu:
+        return row.cummax(0).values
+    for doubling in range((len(row) - 1).bit_length()):  # the CPU's `cummax` is not vectorised
+        reach = 1 << doubling
+        row[reach:] = torch.maximum(row[reach:], row[:-reach])
+    return row

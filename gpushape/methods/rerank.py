@@ -7,6 +7,8 @@ from gpushape.compute.tiling import map_tiles
 from gpushape.matching.diffusion import lcdp
 from gpushape.methods.method import Method
 
+_MOST_SHARED = 8192  # shapes whose matrix is held for all the queries
+
 
 def rerank(
     method: Method, query_steps: Tensor, gallery_steps: Tensor, candidates: Tensor
@@ -15,24 +17,24 @@ def rerank(
 
     Every query has a graph to itself, so its result does not depend on the others.
     """
-    width = candidates.shape[1]
-
-    def diffuse(tile: slice) -> Tensor:
-        used, local = candidates[tile].unique(return_inverse=True)
-        gallery = method.describe(gallery_steps[used])
-        if len(used) ** 2 < len(local) * width**2:  # the queries share most of their candidates
-            among = method.distances(gallery, gallery)[local[:, :, None], local[:, None]]
-        else:
-            among = torch.stack([method.distances(own := gallery[rows], own) for rows in local])
-        graphs = torch.nn.functional.pad(among, (1, 0, 1, 0))
-        to_query = method.rescore(method.describe(query_steps[tile]), gallery, local)
-        graphs[:, 0, 1:] = graphs[:, 1:, 0] = to_query
-        return lcdp(graphs)[:, 0, 1:]
-
+    (count, width), device = candidates.shape, candidates.device
     if not candidates.numel():
         return candidates.float()
-    # A tile is as many queries as keep the shapes to describe at a few thousand.
-    shared = len(gallery_steps) <= 4096
-    return map_tiles(
-        diffuse, len(candidates), width * (width // 8 + 1 if shared else 1 << 13), candidates.device
-    )
+
+    def among(steps: Tensor) -> Tensor:
+        return method.distances(described := method.describe(steps), described)
+
+    shapes = count + len(gallery_steps)
+    overlap = shapes <= _MOST_SHARED and shapes**2 < count * width**2
+    shared = among(torch.cat([query_steps, gallery_steps])) if overlap else None
+    nodes = torch.cat([torch.arange(count, device=device)[:, None], candidates + count], 1)
+
+    def diffuse(tile: slice) -> Tensor:
+        if shared is None:
+            own = torch.cat([query_steps[tile, None], gallery_steps[candidates[tile]]], 1)
+            graphs = torch.stack(list(map(among, own)))
+        else:
+            graphs = shared[nodes[tile, :, None], nodes[tile, None]]
+        return lcdp(graphs)[:, 0, 1:]
+
+    return map_tiles(diffuse, count, 32 * width**2, device)

@@ -56,7 +56,7 @@ def files(setup: Setup, folder: Path) -> Iterator[Row]:
         name, pictures = "MPEG-7 files", sorted((setup.data / "mpeg7").glob("*.gif"))
     else:
         name, pictures = "generated pictures", draw(folder / "drawn", 1400)
-    count = setup.size(cpu=7000, cuda=140_000)
+    count = setup.size(cpu=7000, cuda=280_000)
     links = []
     for number in range(count):
         copy, place = divmod(number, len(pictures))
@@ -71,7 +71,7 @@ def files(setup: Setup, folder: Path) -> Iterator[Row]:
             return added, size_of(Path(path))
 
     with gpushape.kernels("always"):
-        gpushape.ShapeIndex(None, setup.device).add(pictures)  # warms the kernels
+        gpushape.ShapeIndex(None, setup.device).add(pictures[:100])  # loads the kernels
         read = measure(lambda: decode_all(list(map(str, links)), setup.cores), runs=1, warm=False)
         built = measure(build, runs=1, warm=False)
     added, size = built.result

@@ -5,7 +5,7 @@ import pytest
 import torch
 from figures import moved, polygon
 
-from gpushape import generate, resample
+from gpushape import InputError, angular_patterns, generate, resample
 from gpushape.descriptors.angles import TOLERANCE, TURN, direction
 from gpushape.descriptors.angular import GRID, Scale, all_scales, histograms, mirror_bins
 from gpushape.geometry.lattice import lattice_points, pack
@@ -74,3 +74,12 @@ def test_mirroring_permutes_the_bins(name):
     scales = all_scales()
     shape, mirrored = histograms(on_lattice([polygon(name), moved(polygon(name), 0, True)]), scales)
     assert torch.equal(shape[list(mirror_bins(scales))], mirrored)
+
+
+def test_patterns_by_name():
+    counts = angular_patterns([polygon("square"), torch.zeros(4, 4)], ["AP@1", "BAP2@1"])
+    # Four right angles outside, and 196 points on straight edges.
+    assert counts[0].tolist() == [0] * 11 + [196] + [0] * 5 + [4] + [0] * 6 + [192, 4, 4, 0]
+    assert not counts[1].any()
+    with pytest.raises(InputError, match="339"):
+        angular_patterns(polygon("square"), ["BAP12@17"])

@@ -99,7 +99,7 @@ def test_coco_rings_are_filled_as_pycocotools_fills_them(tmp_path):
 )
 def test_a_missing_extra_is_named(tmp_path, monkeypatch, module, document, extra):
     monkeypatch.setitem(sys.modules, module, None)
-    assert f"gpushape[{extra}]" in reasons(write(tmp_path / "a.json", document))["a.json"]
+    assert f"`{extra}` extra" in reasons(write(tmp_path / "a.json", document))["a.json"]
 
 
 def yolo_line(outline, size):

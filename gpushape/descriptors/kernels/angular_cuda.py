@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from gpushape.descriptors.angular import Scale, first_bins
+from gpushape.descriptors.angular import Scale, by_pattern, first_bins
 from gpushape.descriptors.kernels.angles_cuda import TOLERANCE, TURN, direction
 
 
@@ -28,10 +28,10 @@ def histograms(points: Tensor, scales: tuple[Scale, ...]) -> Tensor:
 @lru_cache
 def _plans(scales: tuple[Scale, ...], device: torch.device) -> list[tuple[Scale, Tensor]]:
     """For each pattern, rows of (step, first bin)."""
-    rows: dict[Scale, list[tuple[int, int]]] = {}
-    for scale, first in zip(scales, first_bins(scales), strict=False):
-        rows.setdefault(Scale(scale.bits, 1), []).append((scale.step, first))
-    return [(key, torch.tensor(rows[key], dtype=torch.int32, device=device)) for key in rows]
+    return [
+        (Scale(bits, 1), torch.tensor(places, dtype=torch.int32, device=device))
+        for bits, places in by_pattern(scales).items()
+    ]
 
 
 @triton.jit(do_not_specialize=["scales", "width"])

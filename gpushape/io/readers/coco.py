@@ -29,7 +29,7 @@ def read(name: str, document: Any) -> Iterator[Item | Skipped]:
     if isinstance(document, list):
         document = {"annotations": document}
     if find_spec("pycocotools") is None:
-        raise InputError("COCO files need an extra: pip install 'gpushape[coco]'")
+        raise InputError("COCO files need the `coco` extra: pip install pycocotools")
     images = {str(image.get("id")): image for image in _records(document.get("images"))}
     categories = {str(kind.get("id")): kind for kind in _records(document.get("categories"))}
     annotations = _records(document["annotations"])

@@ -27,7 +27,7 @@ def recognises(document: Any) -> bool:
 
 def read(name: str, document: Any, options: ReadOptions) -> Iterator[Item | Skipped]:
     if find_spec("shapely") is None:
-        raise InputError("GeoJSON files need an extra: pip install 'gpushape[geo]'")
+        raise InputError("GeoJSON files need the `geo` extra: pip install shapely")
     features = _features(document)
     shapes: dict[str, tuple[list[Polygon], dict[str, Any]]] = {}
     for id, feature in zip(
