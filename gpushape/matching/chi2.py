@@ -16,7 +16,7 @@ from gpushape.compute.tiling import map_tiles, pair_matrix
 from gpushape.errors import InputError
 from gpushape.matching.chi2_features import Features
 
-_SMALL = 1 << 22  # terms; fewer are summed directly
+_FEW_GPU_TERMS, _FEW_CPU_TERMS = 1 << 29, 1 << 22  # fewer do not repay building the table
 _LONG_ROW = 256
 
 
@@ -42,20 +42,31 @@ def chi2(a: Any, b: Any = None) -> Tensor:
 
 def weighted_chi2(a: Tensor, b: Tensor, weights: Tensor | None = None) -> Tensor:
     """χ² with a weight [K] on each bin, for histograms that are known to be sound."""
-    small = len(a) * len(b) * a.shape[1] <= _SMALL or min(len(a), len(b)) < 16
+    terms = len(a) * len(b) * a.shape[1]
+    small = terms <= (_FEW_CPU_TERMS if a.is_cpu else _FEW_GPU_TERMS) or min(len(a), len(b)) < 16
     # On a CPU, the formula's kernel outruns the product once rows fill its vector lanes.
     direct = small or (a.is_cpu and a.shape[1] >= _LONG_ROW)
-    features = None if direct else Features.fit(a, b, weights)
+    with torch.autocast(a.device.type, enabled=False):
+        features = None if direct else Features.fit(a, b, weights)
+        if features is None:
+            return chi2_by_formula(a, b, weights)
+        return _chi2_by_product(a, b, weights, features)
 
-    def by_formula(rows: slice) -> Callable[[slice], Tensor]:
+
+@accelerated("chi2", lambda a, b, _: 2e-9 * a.numel() * len(b), ("cuda",))
+def chi2_by_formula(a: Tensor, b: Tensor, weights: Tensor | None) -> Tensor:
+    def band(rows: slice) -> Callable[[slice], Tensor]:
         def block(columns: slice) -> Tensor:
             everyone = torch.arange(columns.stop - columns.start, device=a.device)
             return paired_chi2(a[rows], b[columns], everyone.expand(len(a[rows]), -1), weights)
 
         return block
 
-    def by_product(rows: slice) -> Callable[[slice], Tensor]:
-        assert features is not None
+    return pair_matrix(band, (len(a), len(b)), 64 * a.shape[1], a.device, symmetric=b is a)
+
+
+def _chi2_by_product(a: Tensor, b: Tensor, weights: Tensor | None, features: Features) -> Tensor:
+    def band(rows: slice) -> Callable[[slice], Tensor]:
         left, left_norms = features.of(features.first[rows])
 
         def block(columns: slice) -> Tensor:
@@ -69,11 +80,7 @@ def weighted_chi2(a: Tensor, b: Tensor, weights: Tensor | None = None) -> Tensor
 
         return block
 
-    band, item_bytes = (
-        (by_product, features.row_bytes) if features else (by_formula, 64 * a.shape[1])
-    )
-    with torch.autocast(a.device.type, enabled=False):
-        return pair_matrix(band, (len(a), len(b)), item_bytes, a.device, symmetric=b is a)
+    return pair_matrix(band, (len(a), len(b)), features.row_bytes, a.device, symmetric=b is a)
 
 
 def paired_chi2(a: Tensor, b: Tensor, candidates: Tensor, weights: Tensor | None = None) -> Tensor:

@@ -14,7 +14,7 @@ NEIGHBOURS = 17
 STEPS = 20
 SPREAD = 0.4  # σ, as a share of the mean distance to the nearest neighbours
 _FAINTEST = 1e-30  # a weaker link counts as never reached
-_TIE_BREAK = 0.3  # the weight of the original distance, which orders the members of a cluster
+TIE_BREAK = 0.3  # the weight of the original distance, which orders the members of a cluster
 
 
 def lcdp(distances: Any, k: int = NEIGHBOURS, steps: int = STEPS, spread: float = SPREAD) -> Tensor:
@@ -63,7 +63,7 @@ def _diffuse(distances: Tensor, k: int, steps: int, spread: float) -> Tensor:
         _walk(affinity, neighbours.flatten(0, 1), weights, steps)
         affinity = affinity.mT
     affinity.div_(affinity.amax(2, keepdim=True)).clamp_(min=_FAINTEST).log_().neg_()
-    affinity.addcdiv_(distances, typical, value=_TIE_BREAK)
+    affinity.addcdiv_(distances, typical, value=TIE_BREAK)
     return affinity.masked_fill_(distances == 0, 0)
 
 

@@ -3,6 +3,7 @@
 A group is a module with `PARTS`: functions that take a `Setup` and yield a `Row` for each measure.
 """
 
+import ctypes
 import os
 import statistics
 import threading
@@ -53,7 +54,7 @@ class Row:
     peak_bytes: int | None = None
 
     def __str__(self) -> str:
-        ratio = "" if self.ratio is None else f"{self.ratio:,.1f}×"
+        ratio = "" if self.ratio is None else f"{self.ratio:,.{1 + (self.ratio < 1)}f}×"
         agrees = {None: "", True: "yes", False: "NO"}[self.agrees]
         peak = "" if self.peak_bytes is None else f"{self.peak_bytes / 1e6:,.0f} MB"
         return f"| {self.name} | {self.figure} | {self.peer} | {ratio} | {agrees} | {peak} |"
@@ -150,6 +151,7 @@ def _gpu_peak(function: Callable[[], Any]) -> tuple[Any, int]:
 
 
 def _resident_peak(function: Callable[[], Any]) -> tuple[Any, int]:
+    ctypes.CDLL(None).malloc_trim(0)  # or memory that earlier runs freed would hide the peak
     process, done = psutil.Process(), threading.Event()
     samples = [process.memory_info().rss]
 

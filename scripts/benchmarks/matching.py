@@ -97,7 +97,8 @@ def dense_lcdp(distances: Tensor) -> Tensor:
     walk = torch.zeros_like(affinity).scatter_(1, neighbours, weights / weights.sum(1, True))
     for _ in range(diffusion.STEPS):
         affinity = walk @ affinity @ walk.T
-    return affinity
+    diffused = -(affinity / affinity.amax(1, True)).clamp(min=1e-30).log()
+    return (diffused + diffusion.TIE_BREAK * distances / local.mean()) * (distances > 0)
 
 
 def lcdp(setup: Setup) -> Iterator[Row]:
@@ -105,11 +106,7 @@ def lcdp(setup: Setup) -> Iterator[Row]:
     distances = method.distances(codes := method.describe(packed(setup, count)), codes)
     ours = measure(lambda: gpushape.lcdp(distances), setup.device)
     theirs = measure(lambda: dense_lcdp(distances), setup.device, runs=1, warm=False)
-    nearest, theirs_nearest = (
-        ours.result.topk(10, largest=False).indices,
-        theirs.result.topk(20).indices,
-    )
-    agrees = (nearest[..., None] == theirs_nearest[:, None]).any(2).float().mean() > 0.95
+    agrees = torch.allclose(ours.result, theirs.result, atol=0.01)
     peer, ratio = f"dense products: {duration(theirs.seconds)}", theirs.seconds / ours.seconds
     yield Row(
         f"LCDP on {count:,} shapes",

@@ -46,6 +46,8 @@ def cases():
     few = subsample(points, 24)
     bounds = (torch.arange(1, 8) * 50_000).int().repeat(2, 1)
     yield "contexts", contexts.count_votes, (few, inner.shortest_paths(few), bounds)
+    yield "chi2", chi2.chi2_by_formula, (counts[:, :9], codes[:70, :9].abs().double(), None)
+    yield "chi2", chi2.chi2_by_formula, (counts.float(), counts, torch.rand(150))
     yield "chi2", chi2.chi2_of_pairs, (counts, counts, *pairs, torch.rand(150))
     yield "nearest", nearest.merge_nearest, (codes[-3:], codes, torch.randperm(5000), no_matches, 7)
     graph = torch.randint(0, 9, (9, 4)), torch.rand(9, 4)

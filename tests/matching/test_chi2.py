@@ -6,6 +6,11 @@ from gpushape import InputError, chi2
 from gpushape.matching.chi2 import weighted_chi2
 
 
+@pytest.fixture(autouse=True)
+def products_at_small_sizes(monkeypatch):
+    monkeypatch.setattr("gpushape.matching.chi2._FEW_GPU_TERMS", 1 << 22)
+
+
 def plain_chi2(a, b, weights=1.0):
     a, b = a.double().numpy(), b.double().numpy()
     rows = [((x - b) ** 2 / np.maximum(x + b, 1e-300) * weights).sum(1) / 2 for x in a]
