@@ -37,7 +37,8 @@ def test_a_distance_depends_on_its_two_shapes_alone(method, device, backend, ref
     with torch.autocast(device.type), torch.inference_mode():
         found = pairwise(shapes[[7, 2]].to(device), shapes[1:], method)
     assert found.device.type == device.type
-    torch.testing.assert_close(found.cpu(), expected[[7, 2], 1:], rtol=1e-6, atol=0)
+    rounding = 1e-5 if method == "apbap" else 1e-6  # only `apbap` sums many floats
+    torch.testing.assert_close(found.cpu(), expected[[7, 2], 1:], rtol=rounding, atol=0)
 
 
 @each_method
