@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import torch
@@ -32,9 +33,10 @@ def close(shapes: Any, radius: int = 2, times: int = 4, hull_area: float | None 
     Outlines, and masks when `hull_area` is given, are first scaled so that their convex hull has
     that area (5,000 by default), and come back as `Contours` in their own coordinates.
     """
-    if radius < 0 or times < 1 or radius * times > MAX_REACH:
+    whole = isinstance(radius, Integral) and isinstance(times, Integral)
+    if not whole or radius < 0 or times < 1 or max(radius, 1) * times > MAX_REACH:
         raise InputError(
-            f"closing needs radius ≥ 0, times ≥ 1 and radius × times ≤ {MAX_REACH}, "
+            f"closing needs integers: radius ≥ 0, times ≥ 1 and radius × times ≤ {MAX_REACH}, "
             f"but got radius {radius} and times {times}"
         )
     if hull_area is not None and not 1 <= hull_area <= MAX_HULL_AREA:

@@ -21,6 +21,8 @@ def as_contours(shapes: Any, device: torch.device | str | None = None) -> Contou
 
 
 def _sampled(shapes: Any) -> Contours:
+    if isinstance(shapes, list | tuple) and {type(shape) for shape in shapes} == {Contours}:
+        return Contours.cat(list(map(_sampled, shapes)))
     if isinstance(shapes, Contours):
         if shapes.points.shape[1] == POINTS:
             return shapes

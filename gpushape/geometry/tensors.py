@@ -29,6 +29,11 @@ def as_batch(shapes: Any) -> Batch:
             "expected masks [H,W], [B,H,W] or [B,1,H,W], or outlines [P,2] or [B,P,2], "
             f"but got {list(batch.shape)}"
         )
+    if batch.shape[2] in (1, 3, 4) and min(batch.shape[:2]) > 8 and batch.dtype != torch.bool:
+        raise InputError(
+            f"{list(batch.shape)} looks like a picture with channels last; "
+            "pass one channel, or bool if these are masks"
+        )
     return batch
 
 
@@ -77,7 +82,10 @@ def _as_tensor(array: Any) -> Tensor:
         if values.dtype.kind not in "biuf":
             raise TypeError(f"its values are {values.dtype}")
     except (TypeError, ValueError) as error:
-        raise InputError(f"a {type(array).__name__} is not a mask or an outline") from error
+        raise InputError(
+            f"a {type(array).__name__} is not a mask or an outline; "
+            "for files, pass gpushape.io.load(paths).contours"
+        ) from error
     # torch takes no reversed, read-only or byte-swapped arrays.
     if not (values.flags.behaved and values.dtype.isnative) or min(values.strides, default=0) < 0:
         values = values.astype(values.dtype.newbyteorder("="), order="C")

@@ -17,6 +17,7 @@ from gpushape.geometry.resample import check_point_count, sample_rings
 from gpushape.geometry.tensors import as_batch, device_of, foreground, joined_foreground
 
 SPECK = 20  # an object this many times smaller than the largest does not count as a part
+_SAMPLING = 251
 
 
 class Loops(NamedTuple):
@@ -61,7 +62,13 @@ def trace(masks: Any, points: int = POINTS) -> Contours:
     return Contours.cat(tiles or [trace_tile(slice(0, 0))])
 
 
-@accelerated("trace", lambda pixels, sizes: 2e-9 * len(pixels) + 3e-5 * len(sizes), ("cpu",))
+def _seconds(pixels: Tensor, sizes: Tensor) -> float:
+    """Noisy masks cost by their cracks, which a sample of the pixels counts."""
+    cracks = _SAMPLING * int((pixels[:-1:_SAMPLING] ^ pixels[1::_SAMPLING]).count_nonzero())
+    return 1e-9 * len(pixels) + 2e-7 * cracks
+
+
+@accelerated("trace", _seconds, ("cpu",))
 def outer_loops(pixels: Tensor, sizes: Tensor) -> Loops:
     """Masks laid end to end as bool [T], with their (height, width) [B,2]."""
     masks = len(sizes)

@@ -25,8 +25,8 @@ def chi2(a: Any, b: Any = None) -> Tensor:
 
     The result is never negative, exactly 0 for equal rows, and within 1e-3 relative of float64.
     """
-    first = torch.as_tensor(a).detach()
-    second = first if b is None or b is a else torch.as_tensor(b, device=first.device).detach()
+    first = _as_histograms(a)
+    second = first if b is None or b is a else _as_histograms(b).to(first.device)
     if first.ndim != 2 or second.ndim != 2 or first.shape[1] != second.shape[1]:
         raise InputError(
             f"expected [M,K] and [N,K], got {list(first.shape)} and {list(second.shape)}"
@@ -38,6 +38,12 @@ def chi2(a: Any, b: Any = None) -> Tensor:
         if not (low >= 0 and high < 1e18):
             raise InputError("histograms must hold numbers from 0 to 1e18, and no NaN")
     return weighted_chi2(first, second)
+
+
+def _as_histograms(rows: Any) -> Tensor:
+    histograms = torch.as_tensor(rows).detach()
+    unsigned = not histograms.dtype.is_signed and histograms.dtype != torch.uint8
+    return histograms.double() if unsigned else histograms  # torch has few operations for those
 
 
 def weighted_chi2(a: Tensor, b: Tensor, weights: Tensor | None = None) -> Tensor:

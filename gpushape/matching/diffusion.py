@@ -13,6 +13,7 @@ from gpushape.errors import InputError
 NEIGHBOURS = 17
 STEPS = 20
 SPREAD = 0.4  # σ, as a share of the mean distance to the nearest neighbours
+_ROUNDING = 0.01  # of the greatest distance; 1 - cosine can come out just below 0
 _FAINTEST = 1e-30  # a weaker link counts as never reached
 TIE_BREAK = 0.3  # the weight of the original distance, which orders the members of a cluster
 
@@ -31,9 +32,11 @@ def lcdp(distances: Any, k: int = NEIGHBOURS, steps: int = STEPS, spread: float 
         raise InputError(f"need k ≥ 1, steps ≥ 0 and spread > 0, not {k}, {steps} and {spread}")
     if not given.numel():
         return given.float()
-    if not given.amin() >= 0:
-        raise InputError("distances must not be negative or NaN")
     batch = given.float() if given.ndim == 3 else given.float()[None]
+    if not (lowest := float(batch.amin())) >= 0:
+        if not lowest > -_ROUNDING * float(batch.amax()):
+            raise InputError("distances must not be negative or NaN")
+        batch = batch.clamp(min=0)
     n = batch.shape[1]
     with torch.autocast(given.device.type, enabled=False):
         result = map_tiles(
@@ -64,6 +67,8 @@ def _diffuse(distances: Tensor, k: int, steps: int, spread: float) -> Tensor:
         affinity = affinity.mT
     affinity.div_(affinity.amax(2, keepdim=True)).clamp_(min=_FAINTEST).log_().neg_()
     affinity.addcdiv_(distances, typical, value=TIE_BREAK)
+    own = affinity.diagonal(dim1=1, dim2=2)
+    own.masked_fill_(own.isfinite(), 0)
     return affinity.masked_fill_(distances == 0, 0)
 
 

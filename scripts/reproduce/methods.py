@@ -52,7 +52,7 @@ def run(sets: Sets) -> None:
         ['The same with `rerank="lcdp"`', searched(rerank="lcdp")],
         ["`fast`, refitted on MPEG-7 without labels", mpeg7.bulls_eye(refitted)],
     ]
-    table("Other ways in", ["", "MPEG-7"], rows)
+    table("Through an index, and refitted", ["Other ways in", "MPEG-7"], rows)
     meanings(sets, {name: matrices[f"`{name}`"] for name in METHODS})
 
 

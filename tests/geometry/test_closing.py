@@ -76,6 +76,7 @@ def test_rasterize_fills_the_enclosed_pixel_centres(device):
     assert trace(masks).valid.all()
 
 
-def test_an_absurd_disk_is_refused():
+@pytest.mark.parametrize(("radius", "times"), [(10**6, 1), (2.5, 1), (0, 10**9), (-1, 1)])
+def test_an_absurd_disk_is_refused(radius, times):
     with pytest.raises(InputError, match="512"):
-        close(torch.ones(4, 4), radius=10**6)
+        close(torch.ones(4, 4), radius, times)

@@ -121,6 +121,7 @@ def test_an_empty_mask_keeps_its_row(device):
         lambda m: m.numpy().astype(">u2"),
         lambda m: (m.numpy().astype(np.uint8) * 255).view(bool),  # as Pillow's 1-bit images are
         lambda m: [m],
+        lambda m: [trace(m)],
         tv_tensors.Mask,
     ],
 )
@@ -142,5 +143,7 @@ def test_errors_name_the_item():
             as_contours(batch)
     with pytest.raises(InputError, match=r"\[2, 3, 4, 4\]"):
         trace(torch.ones(2, 3, 4, 4))
+    with pytest.raises(InputError, match="channels last"):
+        trace(np.zeros((40, 50, 3), np.uint8))
     with pytest.raises(InputError, match="limit"):
         trace(torch.ones(1, 1, dtype=torch.bool).expand(40_000, 40_000))

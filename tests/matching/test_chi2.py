@@ -56,6 +56,7 @@ def test_weights_and_autocast(device, backend):
 def test_degenerate_histograms(device):
     assert not chi2(torch.zeros(300, 100, device=device)).any()
     assert not chi2(torch.full((300, 100), 7, device=device)).any()
+    assert chi2(np.array([[1, 0], [0, 3]], np.uint16)).tolist() == [[0, 2], [2, 0]]
     assert chi2(torch.ones(0, 4), torch.ones(3, 4)).shape == (0, 3)
 
 

@@ -57,3 +57,9 @@ def test_an_infinitely_far_shape_stays_so():
 def test_bad_matrices_are_refused(bad):
     with pytest.raises(InputError):
         lcdp(bad)
+
+
+def test_rounding_on_the_diagonal_is_forgiven():
+    distances = cloud_distances(30, 0)
+    rounded = distances + torch.linspace(-1e-4, 1e-4, 30).diag()
+    torch.testing.assert_close(lcdp(rounded), lcdp(distances), atol=1e-3, rtol=0)

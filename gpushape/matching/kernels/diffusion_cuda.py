@@ -1,15 +1,22 @@
 """Sparse × dense steps in Triton, with wide loads."""
 
+from inspect import unwrap
+
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
+from gpushape.matching import diffusion
+
 ROWS, COLUMNS = 8, 128  # to a program
+MOST_NEIGHBOURS = 64  # the loop over them is unrolled
 
 
 def sparse_steps(rows: Tensor, neighbours: Tensor, weights: Tensor, steps: int) -> Tensor:
     (count, width), k = rows.shape, neighbours.shape[1]
+    if k > MOST_NEIGHBOURS:
+        return unwrap(diffusion.sparse_steps)(rows, neighbours, weights, steps)
     grid = (triton.cdiv(count, ROWS), triton.cdiv(width, COLUMNS))
     graph = neighbours.contiguous(), weights.contiguous()
     buffers = torch.empty_like(rows), torch.empty_like(rows)

@@ -1,5 +1,7 @@
 """Nearest codes in Triton: products never leave the chip unless they beat the k-th best so far."""
 
+from inspect import unwrap
+
 import torch
 import triton
 import triton.language as tl
@@ -12,7 +14,7 @@ KEY_BITS = tl.constexpr(nearest.KEY_BITS)
 GROWTH = 16  # each pass scans this many times what was seen, and so keeps about as many times k
 QUERIES, CODES, BLOCKS = 128, 64, 8  # a program takes these queries through blocks of codes
 
-_by_definition = nearest.merge_nearest.__wrapped__  # type: ignore[attr-defined]
+_by_definition = unwrap(nearest.merge_nearest)
 
 
 def merge_nearest(queries: Tensor, codes: Tensor, keys: Tensor, best: Tensor, k: int) -> Tensor:
