@@ -48,22 +48,22 @@ def accelerated(
         package = definition.__module__.rpartition(".")[0]
         folder = Path(definition.__code__.co_filename).parent / "kernels"
 
-        def repays(kind: str, estimate: float) -> bool:
-            if kind == "cuda":
-                _spent[kind] += CALL_OVERHEAD + estimate / GPU_SPEEDUP
-                return _spent[kind] > TRITON_PRICE
-            _spent[kernels] += CALL_OVERHEAD + estimate
+        def wanted(device: torch.device, estimate: float) -> bool:
+            if device.type == "cuda":
+                return repays("triton", estimate / GPU_SPEEDUP, TRITON_PRICE) and _triton_runs(
+                    device
+                )
             cached_price = NUMBA_LOAD + NUMBA_IMPORT * ("numba" not in sys.modules)
-            return _spent[kernels] > (cached_price if _on_disk(folder, kernels) else NUMBA_PRICE)
+            return repays(
+                kernels, estimate, cached_price if _on_disk(folder, kernels) else NUMBA_PRICE
+            )
 
         @wraps(definition)
         def stage(*args: P.args, **kwargs: P.kwargs) -> R:
             first: Any = args[0]
-            device, policy = first.device, _policy()
-            if device.type not in devices or policy == "never" or not first.numel():
-                return definition(*args, **kwargs)
-            wanted = policy == "always" or repays(device.type, seconds(*args, **kwargs))
-            if not wanted or (device.type == "cuda" and not _triton_runs(device)):
+            device = first.device
+            possible = device.type in devices and first.numel()
+            if not (possible and wanted(device, seconds(*args, **kwargs))):
                 return definition(*args, **kwargs)
             module = import_module(f"{package}.kernels.{kernels}_{device.type}")
             with torch.cuda.device_of(first):  # Triton launches on the current device
@@ -72,6 +72,14 @@ def accelerated(
         return stage
 
     return decorate
+
+
+def repays(account: str, seconds: float, price: float) -> bool:
+    """Charge a call's time by the definition, and say whether to run the kernel instead."""
+    if (policy := _policy()) != "auto":
+        return policy == "always"
+    _spent[account] += CALL_OVERHEAD + seconds
+    return _spent[account] > price
 
 
 @contextmanager

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gpushape.compute.dispatch import repays
 from gpushape.compute.tiling import map_tiles, tiled
 from gpushape.errors import InputError
 from gpushape.geometry.contours import POINTS, Contours
@@ -23,7 +24,7 @@ HULL_AREA = 5000.0  # pixels; the size at which the paper's disks apply
 MAX_REACH = 512  # of radius × times
 MAX_HULL_AREA = 4e6
 _LONGEST = 8  # a needle is drawn no longer than this many times √(hull area)
-_KORNIA_LIMIT = 1 << 24  # pixel visits; larger jobs run on bit planes
+_BIT_PLANES_PRICE = 0.03  # seconds that Kornia may take; bit planes need no compiling
 
 
 def close(shapes: Any, radius: int = 2, times: int = 4, hull_area: float | None = None) -> Any:
@@ -69,13 +70,14 @@ def close_masks(masks: Tensor, radius: int, times: int) -> Tensor:
     """[B,H,W] -> bool [B,H,W]."""
     count, height, width = masks.shape
     padded = (height + 2 * radius * times) * (width + 2 * radius * times)
-    small = 0 < count * padded * (2 * radius + 1) ** 2 * times <= _KORNIA_LIMIT
-    closing = close_with_kornia if small and masks.numel() else close_bit_planes
+    seconds = 2e-9 * count * padded * (2 * radius + 1) ** 2 * times
+    on_bits = not masks.numel() or repays("closing", seconds, _BIT_PLANES_PRICE)
+    closing = close_bit_planes if on_bits else close_with_kornia
 
     def close_tile(tile: slice) -> Tensor:
         return closing(foreground(masks[tile], tile.start), disk(radius), times)
 
-    return map_tiles(close_tile, count, 4 * padded, masks.device)
+    return map_tiles(close_tile, count, (4 if on_bits else 16) * padded, masks.device)
 
 
 def close_with_kornia(masks: Tensor, element: Tensor, times: int) -> Tensor:

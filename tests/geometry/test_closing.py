@@ -30,7 +30,7 @@ def test_closing_equals_scipy(closing, count, radius, times, device):
     np.testing.assert_array_equal(closed.cpu(), expected)
 
 
-def test_masks_keep_their_form():
+def test_masks_keep_their_form(backend):
     mask = torch.rand(20, 30, generator=torch.Generator().manual_seed(0)) < 0.05
     expected = torch.from_numpy(scipy_closing(mask.numpy(), 2, 4))
     assert torch.equal(close(mask), expected)
