@@ -65,7 +65,7 @@ def _print_table(rows: list[list[Any]], columns: Sequence[str]) -> None:
 
 
 @contextmanager
-def progress(doing: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+def progress(doing: str) -> Iterator[Callable[[int], None]]:
     """A bar on a terminal, and nothing elsewhere. Yields a function that counts shapes."""
     if not sys.stderr.isatty():
         yield lambda count: None
@@ -77,7 +77,7 @@ def progress(doing: str, total: int | None = None) -> Iterator[Callable[[int], N
     columns = bars.TextColumn(doing), bars.BarColumn(), done, bars.TimeElapsedColumn()
     console = Console(file=sys.stderr, markup=False)
     with bars.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(doing, total=total, done="")
+        task = bar.add_task(doing, total=None, done="")
 
         def advance(count: int) -> None:
             shapes = int(bar.tasks[0].completed) + count

@@ -49,6 +49,16 @@ def tiled(
             start = stop
 
 
+def tile_results(
+    function: Callable[[slice], T],
+    count: int,
+    item_bytes: int | Sequence[int],
+    device: torch.device,
+) -> list[T]:
+    """What `function` gives for each tile. An empty batch is one empty tile, so the list joins."""
+    return list(tiled(function, count, item_bytes, device)) or [function(slice(0, 0))]
+
+
 def map_tiles(
     function: Callable[[slice], Tensor],
     count: int,

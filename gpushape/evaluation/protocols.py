@@ -10,7 +10,7 @@ from gpushape.descriptors.angular import Scale
 from gpushape.errors import InputError
 from gpushape.evaluation.metrics import bulls_eye, expected_hits, recognised
 from gpushape.methods.angular import Angular
-from gpushape.methods.labels import labelled, place_in_class, sample_classes
+from gpushape.methods.labels import as_labels, labelled, numbered, place_in_class, sample_classes
 from gpushape.methods.scale_search import MOST_SHAPES, PAPER_SCALES, ScaleSearch
 
 FOLDS = 5
@@ -28,7 +28,7 @@ class Folds:
     """
 
     def __init__(self, shapes: Any, labels: Any, scales: Sequence[Scale] = PAPER_SCALES) -> None:
-        steps, classes, _ = labelled(shapes, labels, FOLDS, "five-fold selection")
+        steps, classes = labelled(shapes, labels, "five-fold selection", FOLDS)
         rows = sample_classes(classes, MOST_SHAPES, torch.Generator(steps.device).manual_seed(0))
         self.steps, self.classes = steps[rows], classes[rows]
         self.fold = place_in_class(self.classes) * FOLDS // self.classes.bincount()[self.classes]
@@ -92,8 +92,7 @@ def top_curve(distances: Tensor, classes: Any, depth: int = 15) -> tuple[Tensor,
 
 
 def _beside(distances: Tensor, labels: Any) -> Tensor:
-    given = labels.tolist() if hasattr(labels, "tolist") else list(labels)
+    given = as_labels(labels)
     if distances.shape != (len(given), len(given)):
         raise InputError(f"{len(given):,} labels do not fit distances {list(distances.shape)}")
-    place = {label: number for number, label in enumerate(dict.fromkeys(given))}
-    return torch.tensor([place[label] for label in given], device=distances.device)
+    return numbered(given, distances.device)

@@ -24,6 +24,7 @@ HULL_AREA = 5000.0  # pixels; the size at which the paper's disks apply
 MAX_REACH = 512  # of radius × times
 MAX_HULL_AREA = 4e6
 _LONGEST = 8  # a needle is drawn no longer than this many times √(hull area)
+_NUDGE = 0.3137  # pixels; keeps the start off the line between two columns
 _BIT_PLANES_PRICE = 0.03  # seconds that Kornia may take; bit planes need no compiling
 
 
@@ -104,10 +105,9 @@ def close_outlines(points: Tensor, radius: int, times: int, hull_area: float) ->
     extent = (polygons.amax(1) - polygons.amin(1)).amax(1).clamp(min=1e-9)
     scale = (hull_area / convex_hull_area(polygons)).sqrt()
     scale = scale.minimum(_LONGEST * math.sqrt(hull_area) / extent)[:, None, None]
-    # Whole pixels keep the drawing the same on any canvas, and the odd fraction keeps the start
-    # off the line between two columns.
-    drawn = polygons * scale + polygons.new_tensor([0.3137, 0])
-    corner = drawn.amin(1, keepdim=True).floor()
+    nudge = polygons.new_tensor([_NUDGE, 0])
+    drawn = polygons * scale + nudge
+    corner = drawn.amin(1, keepdim=True).floor()  # whole pixels draw the same on any canvas
     drawn = drawn - corner
     sizes = drawn.amax(1).ceil().long() + 1
     order = sizes[:, 0].argsort()  # shapes of like length share a canvas
@@ -121,7 +121,7 @@ def close_outlines(points: Tensor, radius: int, times: int, hull_area: float) ->
     closed = Contours.cat(tiles or [trace(points[:, :1, :1])])[order.argsort()]
     return replace(
         closed,
-        points=(closed.points + corner - polygons.new_tensor([0.3137, 0])) / scale,
+        points=(closed.points + corner - nudge) / scale,
         area=closed.area / scale.flatten().square(),
         perimeter=closed.perimeter / scale.flatten(),
     )

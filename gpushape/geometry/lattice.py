@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gpushape.compute.tiling import tiled
+from gpushape.compute.tiling import tile_results
 from gpushape.geometry.contours import Contours
 from gpushape.geometry.resample import resample_batch
 
@@ -28,8 +28,8 @@ class Outlines(NamedTuple):
 
 def pack(contours: Contours) -> Outlines:
     points = contours.points
-    tiles = list(tiled(lambda tile: _pack(points[tile]), len(points), 1 << 14, points.device))
-    return Outlines(*map(torch.cat, zip(*tiles or [_pack(points)], strict=True)))
+    tiles = tile_results(lambda tile: _pack(points[tile]), len(points), 1 << 14, points.device)
+    return Outlines(*map(torch.cat, zip(*tiles, strict=True)))
 
 
 def unpack(steps: Tensor, frame: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from gpushape.compute.dispatch import accelerated
-from gpushape.compute.tiling import tiled
+from gpushape.compute.tiling import tile_results
 from gpushape.errors import InputError
 from gpushape.geometry.contours import POINTS, Contours
 from gpushape.geometry.tensors import Batch, as_batch, device_of
@@ -39,9 +39,7 @@ def resample(outlines: Any, points: int = POINTS) -> Contours:
         item_bytes = 32 * (batch.shape[1] + points)
     else:
         item_bytes = [32 * (len(outline) + points) for outline in batch]
-    return Contours.cat(
-        list(tiled(sample, len(batch), item_bytes, device)) or [sample(slice(0, 0))]
-    )
+    return Contours.cat(tile_results(sample, len(batch), item_bytes, device))
 
 
 def resample_batch(polygons: Tensor, points: int) -> Tensor:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from gpushape.compute.dispatch import accelerated
-from gpushape.compute.tiling import tiled
+from gpushape.compute.tiling import tile_results
 from gpushape.geometry.contours import POINTS, Contours
 from gpushape.geometry.resample import check_point_count, sample_rings
 from gpushape.geometry.tensors import as_batch, device_of, foreground, joined_foreground
@@ -58,8 +58,7 @@ def trace(masks: Any, points: int = POINTS) -> Contours:
         item_bytes = 2 * batch.shape[1] * batch.shape[2] + 32 * points
     else:
         item_bytes = [2 * mask.numel() + 32 * points for mask in batch]
-    tiles = list(tiled(trace_tile, len(batch), item_bytes, device))
-    return Contours.cat(tiles or [trace_tile(slice(0, 0))])
+    return Contours.cat(tile_results(trace_tile, len(batch), item_bytes, device))
 
 
 def _seconds(pixels: Tensor, sizes: Tensor) -> float:

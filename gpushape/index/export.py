@@ -37,8 +37,6 @@ def export(snapshot: Snapshot, path: Path, keys: np.ndarray) -> None:
 
 
 def outlines_of(columns: Columns) -> torch.Tensor:
-    if not columns:
-        return torch.empty(columns.steps.shape, dtype=torch.float64)
     return unpack(torch.from_numpy(columns.steps), torch.from_numpy(columns.frame))
 
 

@@ -6,6 +6,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from gpushape.compute.ragged import spread
 from gpushape.compute.tiling import tiled
 from gpushape.index.gallery import Gallery
 from gpushape.matching.nearest import Nearest
@@ -86,9 +87,7 @@ def _blocks(chosen: Tensor) -> tuple[Tensor, Tensor]:
     """
     counts = chosen.sum(dim=1)
     width = max(1, int(counts.sum()) // (2 * int(counts.count_nonzero())))
-    blocks = -(-counts // width)
-    rows = torch.repeat_interleave(blocks)
-    block = torch.arange(len(rows), device=rows.device) - (blocks.cumsum(0) - blocks)[rows]
+    rows, block = spread(-(-counts // width))
     cell = block[:, None] * width + torch.arange(width, device=rows.device)
     cell = cell.minimum(counts[rows, None] - 1) + (counts.cumsum(0) - counts)[rows, None]
     return rows, chosen.nonzero()[:, 1][cell]

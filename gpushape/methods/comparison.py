@@ -52,11 +52,10 @@ def compare(
     first = _single(a, "first")
     both = Contours.cat([first, _single(b, "second").to(first.points.device)])
     steps, learned = pack(both).steps, as_model(model)
-    chosen, fused = (
-        get_method(method, learned, mirror),
-        Fused(learned.fusion, learned.embedding, mirror),
-    )
-    own, described = chosen.describe(steps), fused.describe(steps)
+    chosen = get_method(method, learned, mirror)
+    fused = Fused(learned.fusion, learned.embedding, mirror)
+    described = fused.describe(steps)
+    own = described if method == "accurate" else chosen.describe(steps)
     only = steps.new_zeros(1, 1, dtype=torch.int64)
 
     views = learned.fusion.views

@@ -42,7 +42,7 @@ def fit(shapes: Any, labels: Any = None, *, seed: int = 0) -> Model:
         steps = pack(contours[rows]).steps
         pairs = _mutual_neighbours(steps)
     else:
-        steps, classes, _ = labelled(contours, labels, purpose="fitting with labels")
+        steps, classes = labelled(contours, labels, "fitting with labels")
         rows = sample_classes(classes, MOST_SHAPES, generator)
         selected = ScaleSearch(steps[rows]).select(classes[rows])
         model = replace(model, scales=selected.scales, deviations=selected.deviations)

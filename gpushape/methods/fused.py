@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gpushape.compute.tiling import tiled
+from gpushape.compute.tiling import tile_results
 from gpushape.descriptors.embedding import VIEW_BYTES, Embedding, to_codes
 from gpushape.descriptors.reach import mirrored, reach
 from gpushape.descriptors.views import views
@@ -64,8 +64,8 @@ class Fused(Method):
             )
             return features, to_codes(self.embedding.project(viewed[len(aligned) :])), detail
 
-        tiles = list(tiled(describe_tile, len(steps), VIEW_BYTES * len(names), steps.device))
-        return Descriptors(*map(torch.cat, zip(*tiles or [describe_tile(slice(0))], strict=True)))
+        tiles = tile_results(describe_tile, len(steps), VIEW_BYTES * len(names), steps.device)
+        return Descriptors(*map(torch.cat, zip(*tiles, strict=True)))
 
     def rescore(self, a: Descriptors, b: Descriptors, candidates: Tensor) -> Tensor:
         costs = self.view_costs(a, b, candidates)

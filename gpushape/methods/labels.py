@@ -2,27 +2,32 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from gpushape.errors import InputError
-from gpushape.geometry import as_contours, pack
+from gpushape.geometry import Contours, as_contours, pack
 
 _CLASS_SAMPLE = 20  # shapes kept of each class, unless there is room for more
 
 
-class Labelled(NamedTuple):
-    steps: Tensor  # int8 [N,200,2]
-    classes: Tensor  # int64 [N]: places in `names`
-    names: list[Hashable]
-
-
-def labelled(shapes: Any, labels: Any, fewest: int = 2, purpose: str = "retrieval") -> Labelled:
-    """Refuses missing labels, a single class, and classes of under `fewest` shapes."""
+def labelled(shapes: Any, labels: Any, purpose: str, fewest: int = 2) -> tuple[Tensor, Tensor]:
+    """Packed outlines int8 [N,200,2] and their classes int64 [N]."""
     contours = as_contours(shapes)
-    given: Sequence[Hashable] = labels.tolist() if hasattr(labels, "tolist") else list(labels)
+    classes, _ = classes_of(contours, labels, purpose, fewest)
+    return pack(contours).steps, classes
+
+
+def classes_of(
+    contours: Contours, labels: Any, purpose: str, fewest: int = 2
+) -> tuple[Tensor, list[Hashable]]:
+    """Each shape's class int64 [N], and the classes' names.
+
+    Refuses missing labels, a single class, and classes of under `fewest` shapes.
+    """
+    given = as_labels(labels)
     if len(given) != len(contours):
         raise InputError(f"there are {len(contours):,} shapes but {len(given):,} labels")
     for item, (label, valid) in enumerate(zip(given, contours.valid.tolist(), strict=True)):
@@ -36,9 +41,17 @@ def labelled(shapes: Any, labels: Any, fewest: int = 2, purpose: str = "retrieva
     if small := [f"{name!r} has {size}" for name, size in sizes.items() if size < fewest]:
         listed = ", ".join(small[:5]) + (f", and {len(small) - 5:,} more" if len(small) > 5 else "")
         raise InputError(f"{purpose} needs {fewest} or more shapes in each class, but {listed}")
-    place = {name: number for number, name in enumerate(sizes)}
-    classes = torch.tensor([place[label] for label in given], device=contours.points.device)
-    return Labelled(pack(contours).steps, classes, list(sizes))
+    return numbered(given, contours.points.device), list(sizes)
+
+
+def as_labels(labels: Any) -> Sequence[Hashable]:
+    return labels.tolist() if hasattr(labels, "tolist") else list(labels)
+
+
+def numbered(labels: Sequence[Hashable], device: torch.device) -> Tensor:
+    """int64 [N]: the labels, numbered in order of first appearance."""
+    place = {label: number for number, label in enumerate(dict.fromkeys(labels))}
+    return torch.tensor([place[label] for label in labels], device=device)
 
 
 def place_in_class(classes: Tensor) -> Tensor:
