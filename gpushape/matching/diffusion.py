@@ -23,7 +23,8 @@ def lcdp(distances: Any, k: int = NEIGHBOURS, steps: int = STEPS, spread: float 
 
     `k` should be a little under the size of a class. Row i of the result orders the shapes for
     query i: it is 0 for the query and its duplicates, and otherwise the negative logarithm of the
-    diffused affinity over the row's greatest. Shapes that are never reached keep their old order.
+    diffused affinity over the row's greatest, plus a share of the original distance. Shapes that
+    are never reached keep their old order.
     """
     given = torch.as_tensor(distances).detach()
     if given.ndim not in (2, 3) or given.shape[-1] != given.shape[-2]:
