@@ -1,0 +1,67 @@
+"""An index and a model, as release 0.1.0 wrote them, open whole in every later release.
+
+The files in `format1/` are never rewritten: they stand for those on users' disks.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from format1_sources import blob, mask
+
+from gpushape import Model, ShapeEncoder, ShapeIndex, pairwise
+
+FROZEN = Path(__file__).with_name("format1")
+EXPECTED = json.loads((FROZEN / "expected.json").read_text())
+ARRAYS = dict(np.load(FROZEN / "expected.npz"))
+
+
+@pytest.fixture
+def index(tmp_path, device):
+    with ShapeIndex(shutil.copytree(FROZEN / "index", tmp_path / "index"), device) as opened:
+        yield opened
+
+
+def assert_holds_the_release(index):
+    ids = EXPECTED["ids"]
+    assert index.verify() == len(index)
+    assert index.metadata(ids) == EXPECTED["metadata"]
+    np.testing.assert_allclose(index.outlines(ids), ARRAYS["outlines"], rtol=1e-14, atol=1e-12)
+
+
+def test_the_index_opens_whole(index, tmp_path):
+    assert index.ids() == EXPECTED["ids"]
+    assert EXPECTED["info"].items() <= index.info().items()
+    assert_holds_the_release(index)
+    index.export(tmp_path / "all.npz")
+    assert np.array_equal(np.load(tmp_path / "all.npz")["codes"], ARRAYS["codes"])
+
+
+@pytest.mark.parametrize("method", EXPECTED["searches"])
+def test_searches_give_the_released_answers(index, method):
+    results, expected = index.search([mask(0), blob(31)], 5, method), EXPECTED["searches"][method]
+    assert results.ids == expected["ids"]
+    np.testing.assert_allclose(results.distances, expected["distances"], rtol=1e-5)
+
+
+def test_the_index_can_be_changed(index):
+    assert index.add(mask(40)).ids == [4]
+    assert index.search(mask(40), 1)[0][0][:2] == (4, 0)
+    index.compact()
+    index.remove(4)
+    assert_holds_the_release(index)
+
+
+def test_the_fitted_model_gives_the_released_answers(device):
+    model, expected = Model.load(FROZEN / "fitted.model"), EXPECTED["fitted"]
+    shapes = torch.tensor(np.stack([blob(seed) for seed in range(4)]), device=device)
+    assert model.to_bytes() == (FROZEN / "fitted.model").read_bytes()
+    assert list(map(str, model.scales)) == expected["scales"]
+    for method in ("accurate", "fast", "apbap"):
+        found = pairwise(shapes, method=method, model=model).cpu()
+        np.testing.assert_allclose(found, expected[method], rtol=1e-5)
+    vectors = ShapeEncoder(model).float()(shapes).cpu()
+    np.testing.assert_allclose(vectors, ARRAYS["vectors"], atol=1e-6)
