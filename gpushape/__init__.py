@@ -18,9 +18,12 @@ _EXPORTS = {
     "evaluation": ["evaluate"],
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names}
+_MODULES = ("evaluation", "geometry", "index", "io", "methods", "report", "transforms")
 __all__ = sorted(_HOME)
 
 if TYPE_CHECKING:
+    from gpushape import index as index
+    from gpushape import io as io
     from gpushape.compute.dispatch import kernels as kernels
     from gpushape.descriptors.angular import angular_patterns as angular_patterns
     from gpushape.errors import GpushapeError as GpushapeError
@@ -44,10 +47,12 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"gpushape.{name}")
     if name not in _HOME:
         raise AttributeError(f"module 'gpushape' has no attribute {name!r}")
     return getattr(import_module(f"gpushape.{_HOME[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, *_MODULES]

@@ -10,4 +10,4 @@ class InputError(GpushapeError, ValueError):
 
 
 class StorageError(GpushapeError):
-    """An index that cannot be opened, read or written."""
+    """An index that cannot be opened or read, or a file that cannot be written."""

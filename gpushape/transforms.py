@@ -8,6 +8,7 @@ from torchvision.transforms import v2
 
 from gpushape.errors import InputError
 from gpushape.geometry import close
+from gpushape.geometry.tensors import foreground
 
 
 class Close(v2.Transform):
@@ -33,10 +34,8 @@ class Close(v2.Transform):
         return tv_tensors.wrap(self._close(inpt.as_subclass(Tensor)), like=inpt)
 
     def _close(self, masks: Tensor) -> Tensor:
-        if masks.is_floating_point():
-            present, value = masks > 0.5, masks.new_ones(())
-        else:
-            present = masks != 0
+        present, value = foreground(masks), masks.new_ones(())
+        if not masks.is_floating_point():
             value = masks.amax((-2, -1), keepdim=True)  # 1 or 255, as the mask came
             if (present & (masks != value)).any():
                 raise InputError(

@@ -17,7 +17,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+    return re.findall(rf"^```(?:{language})\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
 def commands(page):
@@ -36,10 +36,10 @@ def pictures(tmp_path, monkeypatch):
         Image.fromarray(mask).convert("L").save(name)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python|py")], ids=lambda p: p.name)
 def test_python_examples(page, pictures):
     scope = {}
-    exec("\n".join(blocks(page, "python")), scope)
+    exec("\n".join(blocks(page, "python|py")), scope)
     assert {"gpushape", "io"} & scope.keys()
 
 

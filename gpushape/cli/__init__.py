@@ -3,8 +3,10 @@
 Commands import the library inside their bodies, so that `--help` does not wait for torch.
 """
 
+import io
 import re
 import sys
+import warnings
 from collections.abc import Callable
 from typing import Annotated
 
@@ -51,8 +53,12 @@ def _root(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the terminal's encoding may lack an id's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(arguments, prog_name="gpushape")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: say(str(message))  # type: ignore[assignment]
+            app(arguments, prog_name="gpushape")
     except (GpushapeError, OSError, MemoryError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and not re.search(_TORCH_OUT_OF_MEMORY, str(error)):
             raise

@@ -8,7 +8,7 @@ from typer import Option
 
 from gpushape.cli import inputs
 from gpushape.cli import options as o
-from gpushape.cli.output import counted, progress
+from gpushape.cli.output import counted, progress, say
 
 
 def index(
@@ -26,8 +26,8 @@ def index(
     strict: o.Strict = False,
 ) -> None:
     """Build or extend an index. Unchanged files are passed over, so a rerun resumes."""
-    from gpushape.index import ShapeIndex, Skip, join
-    from gpushape.io import discover
+    from gpushape.index import ShapeIndex, join
+    from gpushape.io import Skipped, discover
 
     started = time.perf_counter()
     options = inputs.read_options(foreground, objects, ignore, y_axis)
@@ -38,7 +38,7 @@ def index(
             raise inputs.no_shapes(sources)
         with ShapeIndex(out, model=model, team=team) as shapes, progress("Indexing") as advance:
 
-            def report(count: int, skipped: list[Skip]) -> None:
+            def report(count: int, skipped: list[Skipped]) -> None:
                 advance(count)
                 inputs.report_skips(skipped)
 
@@ -46,6 +46,9 @@ def index(
             total = len(shapes)
 
     inputs.report_several_objects(summary.several_objects, options)
+    if summary.prefixed:
+        files = counted(summary.prefixed, "file")
+        say(f"Other files have the names of {files}, whose ids therefore begin with a folder's.")
     if not (summary.added or summary.replaced or summary.unchanged):
         raise inputs.no_shapes(sources)
     counts = {

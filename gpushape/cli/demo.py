@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -11,6 +11,10 @@ from gpushape.cli import pages
 from gpushape.cli.output import print_rows, progress, say
 from gpushape.cli.searching import COLUMNS
 from gpushape.errors import InputError
+from gpushape.outputs import atomic_write
+
+if TYPE_CHECKING:
+    from PIL.Image import Image as Picture
 
 _KINDS, _VARIANTS = 40, 6
 _QUERIES = (6, 42, 108)
@@ -58,8 +62,14 @@ def _draw(shapes: Path, queries: Path) -> None:
     outlines /= outlines.abs().amax((1, 2), keepdim=True)
     masks = rasterize((outlines * 0.45 + 0.5) * _SIDE, (_SIDE, _SIDE), strokes=True)
     for number, mask in enumerate(masks.numpy()):
-        Image.fromarray(mask).save(shapes / f"{number:03}.png")
+        _save(Image.fromarray(mask), shapes / f"{number:03}.png")
         if number in _QUERIES:
             mirrored = Image.fromarray(mask[::-1]).convert("L")
             turned = mirrored.rotate(35, Image.Resampling.BILINEAR, expand=True)
-            turned.save(queries / f"like-{number:03}.png")
+            _save(turned, queries / f"like-{number:03}.png")
+
+
+def _save(picture: "Picture", path: Path) -> None:
+    if not path.exists():
+        with atomic_write(path) as file:
+            picture.save(file, "PNG")

@@ -7,8 +7,9 @@ from typer import Argument, Option
 
 from gpushape.cli import inputs
 from gpushape.cli import options as o
-from gpushape.cli.output import check_target, print_rows, printable, say
+from gpushape.cli.output import print_rows, printable, writing
 from gpushape.errors import InputError
+from gpushape.outputs import check_output
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -65,7 +66,7 @@ def compare(
     """Give the distance between two shapes, and a picture of why."""
     out = _target(out or Path("gpushape-compare.png"), first, second)
     import gpushape
-    from gpushape.index.devices import choose_device
+    from gpushape.compute.devices import choose_device
     from gpushape.report import comparison
 
     options = inputs.read_options(foreground, objects, ignore, y_axis)
@@ -96,10 +97,10 @@ def _only_shape(path: Path, options: "ReadOptions") -> "Batch":
 
 
 def _target(out: Path, *sources: Path) -> Path:
-    check_target(out, ".png", ".svg", ".pdf", sources=sources)
+    check_output(out, ".png", ".svg", ".pdf", inputs=inputs.files_of(*sources))
     return out
 
 
 def _save(figure: "Figure", out: Path) -> None:
-    figure.savefig(out)
-    say(f"Wrote {out}")
+    with writing(out) as file:
+        figure.savefig(file, format=out.suffix[1:].lower())

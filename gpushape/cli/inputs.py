@@ -1,6 +1,6 @@
 """Opens what the arguments name, and reports the inputs that gave no shape."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +9,7 @@ from gpushape.errors import InputError
 
 if TYPE_CHECKING:
     from gpushape.index import ShapeIndex
-    from gpushape.index.catalogue import Id
+    from gpushape.index.storage.records import Id
     from gpushape.io import Batch, ReadOptions
 
 
@@ -41,17 +41,31 @@ def load_shapes(sources: Sequence[Path], options: "ReadOptions") -> "Batch":
     return whole
 
 
-def optional_labels(batch: "Batch", how: str) -> list[str] | None:
-    """Labels that were asked for must exist; "auto" may do without, and says so."""
-    from gpushape.io.labels import find_labels
+def files_of(*sources: Path | None) -> Iterator[str]:
+    """Each file that these sources stand for."""
+    from gpushape.io import Entry, discover
+
+    present = [source for source in sources if source and source.expanduser().exists()]
+    yield from map(str, present)
+    yield from (found.path for found in discover(present) if isinstance(found, Entry))
+
+
+def labels_of(batch: "Batch", how: str, optional: bool = False) -> list[str] | None:
+    """Labels that were asked for must exist. "auto" says what it chose, or that it found none."""
+    from gpushape.io.labels import choose_labels, find_labels
 
     try:
-        return None if how == "none" else find_labels(batch.ids, how, batch.metadata)
+        chosen = choose_labels(batch.ids, batch.metadata) if how == "auto" else how
+        labels = find_labels(batch.ids, chosen, batch.metadata)
     except InputError as error:
-        if how != "auto":
+        if how != "auto" or not optional:
             raise
         say(f"Fitting without labels: {error}")
         return None
+    if how == "auto":
+        names = sorted(set(labels))
+        say(f"Chose --labels {chosen}: {len(names):,} classes, such as {', '.join(names[:3])}.")
+    return labels
 
 
 def no_shapes(sources: Sequence[Path]) -> InputError:

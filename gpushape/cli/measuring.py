@@ -8,8 +8,9 @@ from typer import Option
 
 from gpushape.cli import inputs, pages
 from gpushape.cli import options as o
-from gpushape.cli.output import check_page, check_target, counted, print_rows, progress
+from gpushape.cli.output import check_page, counted, print_rows, progress, writing
 from gpushape.errors import InputError
+from gpushape.outputs import check_output
 
 _LABELS = "auto, folders, names, categories, a metadata field, or a CSV file of id,label"
 
@@ -29,11 +30,11 @@ def distances(
     strict: o.Strict = False,
 ) -> None:
     """Write the matrix of distances between all pairs of shapes."""
-    check_target(out, ".npz", sources=sources)
+    check_output(out, ".npz", inputs=inputs.files_of(model, *sources))
     import numpy as np
 
     import gpushape
-    from gpushape.index.devices import choose_device
+    from gpushape.compute.devices import choose_device
 
     target = choose_device(device)
     batch = inputs.load_shapes(sources, inputs.read_options(foreground, objects, ignore, y_axis))
@@ -48,7 +49,7 @@ def distances(
             mirror=mirror,
             rerank=rerank and rerank.value,
         )
-    with out.open("wb") as file:
+    with writing(out) as file:
         np.savez(file, ids=np.array(batch.ids), distances=matrix.cpu().numpy())
     print(f"Wrote the distances between {counted(len(batch), 'shape')}.")
     inputs.enforce(strict, batch.skipped)
@@ -73,12 +74,11 @@ def evaluate(
     """Score a method on labelled shapes, in percent: bull's eye, mAP and recognition."""
     check_page(html)
     import gpushape
-    from gpushape.index.devices import choose_device
-    from gpushape.io.labels import find_labels
+    from gpushape.compute.devices import choose_device
 
     target = choose_device(device)
     batch = inputs.load_shapes(sources, inputs.read_options(foreground, objects, ignore, y_axis))
-    classes = find_labels(batch.ids, labels, batch.metadata)
+    classes = inputs.labels_of(batch, labels)
     with progress("Comparing"):
         found = gpushape.evaluate(
             batch.contours.to(target),
@@ -90,8 +90,8 @@ def evaluate(
         )
     row = {
         "method": f"{method}+{rerank}" if rerank else method.value,
-        "shapes": len(batch),
-        "classes": len(set(classes)),
+        "shapes": found.shapes,
+        "classes": len(found.classes),
         "bulls_eye": found.bulls_eye,
         "mean_average_precision": found.mean_average_precision,
         "recognition": found.recognition,
@@ -115,13 +115,19 @@ def fit(
     strict: o.Strict = False,
 ) -> None:
     """Fit the embedding to a collection and, if it has labels, choose apbap's scales too."""
-    check_target(out, sources=[*sources, Path(labels)])
+    target_file = check_output(out, inputs=inputs.files_of(Path(labels), *sources))
     import gpushape
-    from gpushape.index.devices import choose_device
+    from gpushape.compute.devices import choose_device
+
+    if target_file.exists() and target_file.stat().st_size:
+        try:  # a model has no suffix of its own that could show a slip
+            gpushape.Model.load(out)
+        except InputError:
+            raise InputError(f"cannot write {out}: it exists, and is not a model") from None
 
     target = choose_device(device)
     batch = inputs.load_shapes(sources, inputs.read_options(foreground, objects, ignore, y_axis))
-    classes = inputs.optional_labels(batch, labels)
+    classes = None if labels == "none" else inputs.labels_of(batch, labels, optional=True)
     with progress("Fitting"):
         model = gpushape.fit(batch.contours.to(target), classes, seed=seed)
     model.save(out)

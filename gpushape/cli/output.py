@@ -2,14 +2,13 @@
 
 import csv
 import json
-import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
-from gpushape.errors import InputError
+from gpushape.outputs import atomic_write, check_output
 
 Row = Mapping[str, Any]
 
@@ -86,23 +85,18 @@ def progress(doing: str) -> Iterator[Callable[[int], None]]:
         yield advance
 
 
-def check_target(path: Path | None, *suffixes: str, sources: Iterable[Path] = ()) -> None:
-    """Fails before the work rather than after it. The suffix keeps a slip from replacing data."""
-    if path is None:
-        return
-    if suffixes and path.suffix.lower() not in suffixes:
-        raise InputError(f"cannot write {path}: the name must end in {' or '.join(suffixes)}")
-    if path.resolve() in {source.resolve() for source in sources}:
-        raise InputError(f"cannot write {path}: it is one of the inputs")
-    if path.is_dir() or not os.access(path.parent, os.W_OK):
-        why = "it is a folder" if path.is_dir() else "its folder is missing or read-only"
-        raise InputError(f"cannot write {path}: {why}")
-
-
 def check_page(path: Path | None) -> None:
-    check_target(path, ".html", ".htm")
+    if path:
+        check_output(path, ".html", ".htm")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[BinaryIO]:
+    with atomic_write(check_output(path)) as file:
+        yield file
+    say(f"Wrote {path}")
 
 
 def write_page(path: Path, page: str) -> None:
-    path.write_text(page, encoding="utf-8", errors="backslashreplace")
-    say(f"Wrote {path}")
+    with writing(path) as file:
+        file.write(page.encode(errors="backslashreplace"))

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from gpushape.evaluation import Evaluation
     from gpushape.index import Duplicate, Outlier, Results, ShapeIndex
-    from gpushape.index.catalogue import Id
+    from gpushape.index.storage.records import Id
     from gpushape.report import Card
 
 # Beyond these a browser struggles. The printed rows are always complete.

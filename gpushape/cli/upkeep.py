@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from gpushape.cli import options as o
 from gpushape.cli.inputs import open_index, stored_ids
-from gpushape.cli.output import check_target, counted, print_rows, progress
+from gpushape.cli.output import counted, print_rows, printable, progress, say
 from gpushape.errors import InputError
 
 
@@ -25,7 +25,6 @@ def export(
     device: o.Device = None,
 ) -> None:
     """Write an index's ids, outlines and codes to one file."""
-    check_target(out)
     with open_index(index, device) as shapes, progress("Exporting"):
         count = shapes.export(out, where)
     print(f"Exported {counted(count, 'shape')}.")
@@ -37,13 +36,23 @@ def remove(
     where: Annotated[
         list[str] | None, Option(help="Remove the shapes that meet a condition, such as 'area<20'.")
     ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="List what would be removed, and remove nothing.")
+    ] = False,
     device: o.Device = None,
 ) -> None:
     """Remove shapes from an index."""
     if bool(ids) == bool(where):
         raise InputError("give either ids or --where")
     with open_index(index, device) as shapes:
-        count = shapes.remove(stored_ids(shapes, ids) if ids else shapes.ids(where))
+        chosen = list(dict.fromkeys(stored_ids(shapes, ids))) if ids else shapes.ids(where)
+        if dry_run:
+            shapes.metadata(chosen if ids else [])  # an unknown id is an error here too
+            for id_ in chosen:
+                print(printable(str(id_)))
+            say(f"Would remove {len(chosen):,} of {counted(len(shapes), 'shape')}.")
+            return
+        count = shapes.remove(chosen)
         print(f"{count:,} removed; the index holds {counted(len(shapes), 'shape')}.")
 
 

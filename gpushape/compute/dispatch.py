@@ -7,6 +7,7 @@ time that it has cost this process, with the call at hand, would have paid for t
 import os
 import shutil
 import sys
+import sysconfig
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -107,10 +108,15 @@ def _on_disk(folder: Path, kernels: str) -> bool:
 
 @cache
 def _triton_runs(device: torch.device) -> bool:
-    """Triton needs an Ampere card or newer, and a C compiler for its launcher."""
-    compilers = (os.environ.get("CC", "gcc"), "clang")
-    return (
-        find_spec("triton") is not None
-        and torch.cuda.get_device_capability(device) >= (8, 0)
-        and any(map(shutil.which, compilers))
-    )
+    """Triton needs an Ampere card or newer, and a C compiler with Python's headers."""
+    if find_spec("triton") is None or torch.cuda.get_device_capability(device) < (8, 0):
+        return False
+    headers = Path(sysconfig.get_config_var("INCLUDEPY")), Path(sysconfig.get_path("include"))
+    compilers = os.environ.get("CC", "gcc"), "clang"
+    if not (any(map(shutil.which, compilers)) and any((h / "Python.h").exists() for h in headers)):
+        return False
+    try:  # starting the driver compiles its C module, which shows whether the toolchain works
+        import_module("triton").runtime.driver.active.get_current_target()
+    except Exception:
+        return False
+    return True

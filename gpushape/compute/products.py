@@ -4,12 +4,11 @@ Integer arithmetic is what makes a distance the same on every device and in ever
 autocast and TF32 are set to. It is also the fastest arithmetic that recent hardware has.
 """
 
+from functools import cache
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-
-# Without these instructions torch multiplies int8 in a scalar loop.
-_CPU_HAS_INT8 = torch.backends.mkldnn.is_available() and torch.cpu._is_vnni_supported()
 
 
 def inner_products(a: Tensor, b: Tensor) -> Tensor:
@@ -17,7 +16,7 @@ def inner_products(a: Tensor, b: Tensor) -> Tensor:
     rows, columns = len(a), len(b)
     if a.is_cuda and rows and columns:
         return torch._int_mm(_padded(a, 32), _padded(b, 32).T)[:rows, :columns]
-    if a.is_cpu and _CPU_HAS_INT8:
+    if a.is_cpu and cpu_has_int8():
         return torch._int_mm(a, b.T)
     with torch.autocast(a.device.type, enabled=False):
         return (a.float() @ b.float().T).int()
@@ -31,6 +30,13 @@ def squared_norms(rows: Tensor) -> Tensor:
 def squared_distances(a: Tensor, b: Tensor) -> Tensor:
     """int8 [M,D] and [N,D] -> int32 [M,N]."""
     return (squared_norms(a)[:, None] + squared_norms(b)).sub_(inner_products(a, b), alpha=2)
+
+
+@cache
+def cpu_has_int8() -> bool:
+    """Without these instructions torch multiplies int8 in a scalar loop."""
+    has_vnni = torch.cpu.get_capabilities().get("avx512_vnni", False)
+    return has_vnni and torch.backends.mkldnn.is_available()
 
 
 def _padded(rows: Tensor, multiple: int) -> Tensor:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor
 
+from gpushape.compute.devices import cpu_for_mps
 from gpushape.compute.dispatch import accelerated
 from gpushape.compute.tiling import map_rows
 from gpushape.descriptors.angles import TOLERANCE, TURN, cross, direction, dot
@@ -64,6 +65,7 @@ GRID = (
 )
 
 
+@cpu_for_mps
 def angular_patterns(shapes: Any, scales: Iterable[str | Scale] = GRID) -> Tensor:
     """Masks or outlines -> uint8 [B,K]: the histograms of scales such as `AP@10`, side by side.
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from gpushape.descriptors.angular import Scale
 from gpushape.errors import InputError
 from gpushape.evaluation.metrics import bulls_eye, expected_hits, recognised
+from gpushape.geometry import as_contours, pack
 from gpushape.methods.angular import Angular
 from gpushape.methods.labels import as_labels, labelled, numbered, place_in_class, sample_classes
 from gpushape.methods.scale_search import MOST_SHAPES, PAPER_SCALES, ScaleSearch
@@ -28,9 +29,10 @@ class Folds:
     """
 
     def __init__(self, shapes: Any, labels: Any, scales: Sequence[Scale] = PAPER_SCALES) -> None:
-        steps, classes = labelled(shapes, labels, "five-fold selection", FOLDS)
-        rows = sample_classes(classes, MOST_SHAPES, torch.Generator(steps.device).manual_seed(0))
-        self.steps, self.classes = steps[rows], classes[rows]
+        contours = as_contours(shapes)
+        members, classes, _ = labelled(contours, labels, "five-fold selection", FOLDS)
+        rows = sample_classes(classes, MOST_SHAPES, torch.Generator(classes.device).manual_seed(0))
+        self.steps, self.classes = pack(contours[members[rows]]).steps, classes[rows]
         self.fold = place_in_class(self.classes) * FOLDS // self.classes.bincount()[self.classes]
         self.search = ScaleSearch(self.steps, scales)
 

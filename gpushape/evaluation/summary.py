@@ -10,7 +10,7 @@ from torch import Tensor
 from gpushape.evaluation.metrics import RECALL_LEVELS, bulls_eye, precisions, recognised
 from gpushape.geometry import as_contours
 from gpushape.methods import Method, pairwise
-from gpushape.methods.labels import classes_of, sample_classes
+from gpushape.methods.labels import labelled, sample_classes
 from gpushape.methods.model import ModelLike
 
 MOST_SHAPES = 10_000  # larger collections are sampled
@@ -48,11 +48,11 @@ def evaluate(
 ) -> Evaluation:
     """Query with every shape against all the others. Above 10,000 shapes, a sample stands in."""
     contours = as_contours(shapes)
-    classes, names = classes_of(contours, labels, "retrieval")
+    members, classes, names = labelled(contours, labels, "retrieval")
     rows = sample_classes(classes, MOST_SHAPES, torch.Generator(classes.device).manual_seed(0))
     rows = rows[classes[rows].bincount()[classes[rows]] > 1]  # sampling may leave one of a class
+    rows, classes = members[rows], classes[rows]
     distances = pairwise(contours[rows], None, method, model=model, mirror=mirror, rerank=rerank)
-    classes = classes[rows]
 
     eye, precision = bulls_eye(distances, classes), precisions(distances, classes).mean(0)
     others = ~torch.eye(len(rows), dtype=torch.bool, device=rows.device)

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gpushape.compute.devices import cpu_for_mps
 from gpushape.compute.dispatch import repays
 from gpushape.compute.tiling import map_tiles, tiled
 from gpushape.errors import InputError
@@ -28,6 +29,7 @@ _NUDGE = 0.3137  # pixels; keeps the start off the line between two columns
 _BIT_PLANES_PRICE = 0.03  # seconds that Kornia may take; bit planes need no compiling
 
 
+@cpu_for_mps
 def close(shapes: Any, radius: int = 2, times: int = 4, hull_area: float | None = None) -> Any:
     """Dilate `times` times with a disk of `radius` pixels, then erode as often.
 

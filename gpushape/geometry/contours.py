@@ -31,7 +31,7 @@ class Contours:
 
     def __getitem__(self, rows: Any) -> Self:
         """Some rows, still as a batch."""
-        chosen = [rows] if isinstance(rows, int) else rows
+        chosen = [int(rows)] if isinstance(rows, int) or getattr(rows, "ndim", 1) == 0 else rows
         return self._map(lambda field: field[chosen])
 
     def to(self, device: torch.device | str) -> Self:

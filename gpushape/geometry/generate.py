@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from gpushape.compute.devices import choose_device, cpu_for_mps
 from gpushape.geometry.contours import POINTS
 from gpushape.geometry.resample import resample_batch
 
@@ -14,17 +15,18 @@ _CHUNK = 4096  # outlines that share a stream of random numbers
 
 def generate(count: int, seed: int = 0, device: torch.device | str = "cpu") -> Tensor:
     """Distinct outlines, float32 [count,200,2] within [-1, 1]: blobs, polygons, stars, figures."""
-    generator = torch.Generator(device).manual_seed(seed)
-    outlines = torch.empty(count, POINTS, 2, dtype=torch.float32, device=device)
+    generator = torch.Generator(choose_device(device)).manual_seed(seed)
+    outlines = torch.empty(count, POINTS, 2, dtype=torch.float32, device=generator.device)
     for chunk in outlines.split(_CHUNK) if count else ():
         dice = _Dice(len(chunk), generator)
         z = _sprout(_body(dice), dice)
         z = _bend(_even(z), dice, 0.04 + dice.uniform(0, 0.6) * dice.chance(0.6))
         points = resample_batch(torch.view_as_real(_centred(z)), POINTS)
         chunk.copy_(points / points.abs().amax((1, 2), keepdim=True))
-    return outlines
+    return outlines.to(device)
 
 
+@cpu_for_mps
 def vary(outlines: Tensor, generator: torch.Generator, strength: float = 1.0) -> Tensor:
     """Outlines [B,P,2] -> float32 [B,P',2]: stretched, bent, jointed, nicked and roughened."""
     dice = _Dice(len(outlines), generator)

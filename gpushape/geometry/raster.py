@@ -3,10 +3,12 @@
 import torch
 from torch import Tensor
 
+from gpushape.compute.devices import cpu_for_mps
 from gpushape.compute.ragged import spread
 from gpushape.compute.tiling import map_rows
 
 
+@cpu_for_mps
 def rasterize(points: Tensor, size: tuple[int, int], strokes: bool = False) -> Tensor:
     """Polygons [B,n,2] in pixel coordinates -> bool [B,H,W]: the pixel centres that they enclose.
 

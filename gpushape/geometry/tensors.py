@@ -1,6 +1,6 @@
 """Turning the arrays that users pass into masks and outlines of one form."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gpushape.compute.devices import off_mps
 from gpushape.errors import InputError
 
 MAX_PIXELS = 1 << 30  # of one mask; keeps every count within 32 bits
@@ -17,9 +18,15 @@ Batch = Tensor | list[Tensor]  # [B,...], or items of mixed sizes
 
 def as_batch(shapes: Any) -> Batch:
     """One shape, an array of them or a sequence of them, as tensors that index by item."""
+    shapes = list(shapes) if isinstance(shapes, Iterator) else shapes
     if isinstance(shapes, Sequence) and not isinstance(shapes, str) and not _is_point_list(shapes):
         return [_single(_as_tensor(shape), item) for item, shape in enumerate(shapes)]
     batch = _as_tensor(shapes)
+    if _are_embeddings(batch):
+        raise InputError(
+            f"{list(batch.shape)} looks like embeddings; pass the masks or outlines that they "
+            "were made from, or search an index by its ids"
+        )
     if batch.ndim == 2 or _is_opencv_contour(batch):
         return _single(batch, 0)[None]
     if batch.ndim == 4 and batch.shape[1] == 1:
@@ -43,11 +50,11 @@ def is_outline(shape: Tensor) -> bool:
 
 
 def foreground(masks: Tensor, first_item: int = 0) -> Tensor:
-    """[...,H,W] -> bool. Integers count where they are not 0, floats where they exceed 0.5."""
+    """[...,H,W] -> bool. Integers count above 0, and floats above 0.5."""
     if masks.shape[-2] * masks.shape[-1] > MAX_PIXELS:
         raise InputError(f"mask {first_item} has more than the limit of {MAX_PIXELS:,} pixels")
     if not masks.is_floating_point():
-        return masks.bool()
+        return masks > 0 if masks.dtype.is_signed else masks.bool()
     if masks.numel() and masks.amax().isnan():
         spoiled = masks.isnan().flatten(-2).any(-1).flatten()
         raise InputError(f"mask {first_item + int(spoiled.nonzero()[0])} contains NaN")
@@ -76,7 +83,7 @@ def device_of(batch: Batch) -> torch.device:
 def _as_tensor(array: Any) -> Tensor:
     if isinstance(array, Tensor):
         plain = type(array) is Tensor and not array.requires_grad
-        return array if plain else array.detach().as_subclass(Tensor)
+        return off_mps(array if plain else array.detach().as_subclass(Tensor))
     try:
         values = np.asarray(array)
         if values.dtype.kind not in "biuf":
@@ -90,6 +97,16 @@ def _as_tensor(array: Any) -> Tensor:
     if not (values.flags.behaved and values.dtype.isnative) or min(values.strides, default=0) < 0:
         values = values.astype(values.dtype.newbyteorder("="), order="C")
     return torch.from_numpy(values)
+
+
+def _are_embeddings(array: Tensor) -> bool:
+    """Rows of 128 numbers with both signs, and of one length unless they are zeros."""
+    if array.ndim != 2 or array.shape[1] != 128 or not (array.dtype.is_signed and array.numel()):
+        return False
+    rows = array[array.any(1)].float()
+    lengths, negative = rows.norm(dim=1), (rows < 0).float().mean(1)
+    even = len(rows) and lengths.max() < 1.1 * lengths.min()
+    return bool(even and (negative - 0.5).abs().max() < 0.3 and len(rows[0].unique()) > 32)
 
 
 def _single(shape: Tensor, item: int) -> Tensor:

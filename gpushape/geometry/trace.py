@@ -35,7 +35,7 @@ def trace(masks: Any, points: int = POINTS) -> Contours:
     """Trace the largest object of each mask, on the masks' device.
 
     `masks` is [H,W], [B,H,W], [B,1,H,W], or a sequence of masks of any sizes. Integers are
-    foreground where they are not 0, and floats where they exceed 0.5.
+    foreground above 0, and floats above 0.5.
     """
     batch = as_batch(masks)
     check_point_count(points)

@@ -1,8 +1,8 @@
 """Storage and search: an index is a folder of immutable segments and one SQLite catalogue."""
 
-from gpushape.index.duplicates import Duplicate
-from gpushape.index.outliers import Outlier
-from gpushape.index.results import Match, Results, Skip, Summary
+from gpushape.index.analysis.duplicates import Duplicate
+from gpushape.index.analysis.outliers import Outlier
+from gpushape.index.results import Match, Results, Summary
 from gpushape.index.shape_index import ShapeIndex
 from gpushape.index.team import Team, join
 
@@ -12,7 +12,6 @@ __all__ = [
     "Outlier",
     "Results",
     "ShapeIndex",
-    "Skip",
     "Summary",
     "Team",
     "join",

@@ -5,70 +5,59 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import torch
 
-from gpushape.errors import InputError, StorageError
+from gpushape.errors import InputError
 from gpushape.geometry import unpack
-from gpushape.index.catalogue import MEASURES
-from gpushape.index.results import entries_of, fields_of
-from gpushape.index.segment import Columns
-from gpushape.index.snapshot import Snapshot
+from gpushape.index.storage.records import MEASURES
+from gpushape.index.storage.segment import Columns
+from gpushape.index.storage.snapshot import Snapshot
+from gpushape.outputs import PathLike, atomic_write, check_output
 
 _RUN_ROWS = 4096
 
 
-def export(snapshot: Snapshot, path: Path, keys: np.ndarray) -> None:
-    """The file appears whole or not at all."""
-    write = {".jsonl": _write_jsonl, ".npz": _write_npz}.get(path.suffix.lower())
-    if write is None:
-        raise InputError(f"cannot export to {path}: the name must end in .npz or .jsonl")
+def export(snapshot: Snapshot, path: PathLike, keys: np.ndarray) -> None:
+    suffix = Path(path).suffix.lower()
+    target = check_output(path, ".npz", ".jsonl", inputs=snapshot.catalogue.paths_ending(suffix))
     if len(keys) == 0:
         raise InputError("there is no shape to export")
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        write(snapshot, partial, np.split(keys, range(_RUN_ROWS, len(keys), _RUN_ROWS)))
-        partial.replace(path)
-    except OSError as error:
-        raise StorageError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        partial.unlink(missing_ok=True)
+    with atomic_write(target) as file:
+        write = _write_npz if suffix == ".npz" else _write_jsonl
+        write(snapshot, file, np.split(keys, range(_RUN_ROWS, len(keys), _RUN_ROWS)))
 
 
 def outlines_of(columns: Columns) -> torch.Tensor:
     return unpack(torch.from_numpy(columns.steps), torch.from_numpy(columns.frame))
 
 
-def _write_jsonl(snapshot: Snapshot, path: Path, runs: list[np.ndarray]) -> None:
-    with path.open("w", encoding="utf-8") as file:
-        for keys in runs:
-            columns = snapshot.gallery.read(keys)
-            entries = entries_of(snapshot.catalogue, keys)
-            for entry, outline, code in zip(
-                entries, outlines_of(columns), columns.codes, strict=True
-            ):
-                row = {"id": entry[0], "metadata": fields_of(entry), "code": code.tolist()}
-                print(json.dumps(row | {"outline": outline.tolist()}), file=file)
+def _write_jsonl(snapshot: Snapshot, file: BinaryIO, runs: list[np.ndarray]) -> None:
+    for keys in runs:
+        columns, records = snapshot.gallery.read(keys), snapshot.catalogue.shapes(keys)
+        for record, outline, code in zip(records, outlines_of(columns), columns.codes, strict=True):
+            row = {"id": record.id, "metadata": record.fields(), "code": code.tolist()}
+            file.write(json.dumps(row | {"outline": outline.tolist()}).encode() + b"\n")
 
 
-def _write_npz(snapshot: Snapshot, path: Path, runs: list[np.ndarray]) -> None:
-    catalogue, gallery = snapshot.catalogue, snapshot.gallery
-    [(texts, width)] = catalogue.run("SELECT max(typeof(id) = 'text'), max(length(id)) FROM items")
-    id_type = f"U{max(width, 1)}" if texts else "int64"
+def _write_npz(snapshot: Snapshot, file: BinaryIO, runs: list[np.ndarray]) -> None:
+    catalogue, gallery = snapshot
+    id_type = f"U{max(catalogue.longest_id(), 1)}" if str in catalogue.id_kinds() else "int64"
     record = [(name, "float64") for name in MEASURES]
 
     def measures() -> Iterator[np.ndarray]:
         for keys in runs:
-            yield np.array([entry[2:] for entry in entries_of(catalogue, keys)], record)
+            yield np.array([shape[4:] for shape in catalogue.shapes(keys)], record)
 
     arrays = {
-        "ids": (np.array(snapshot.ids(keys), id_type) for keys in runs),
+        "ids": (np.array(catalogue.ids(keys), id_type) for keys in runs),
         "outlines": (outlines_of(gallery.read(keys)).numpy() for keys in runs),
         "codes": (gallery.read(keys).codes for keys in runs),
         "measures": measures(),
     }
-    with zipfile.ZipFile(path, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         for name, pieces in arrays.items():
             _write_array(archive, name, sum(map(len, runs)), pieces)
 

@@ -1,22 +1,13 @@
 """What an index hands back."""
 
-import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-import numpy as np
 from torch import Tensor
 
-from gpushape.index.catalogue import MEASURES, Catalogue, Id
-from gpushape.index.segment import damaged
-
-Entry = tuple[Any, ...]  # id, metadata as JSON, *MEASURES
-
-
-class Skip(NamedTuple):
-    id: Id
-    reason: str
+from gpushape.index.storage.records import Id, ShapeRecord
+from gpushape.io import Skipped
 
 
 class Match(NamedTuple):
@@ -34,7 +25,8 @@ class Summary:
     unchanged: int = 0
     removed: int = 0  # shapes that a changed file no longer holds
     several_objects: int = 0  # shapes that are only the largest object of their picture
-    skipped: list[Skip] = field(default_factory=list)
+    prefixed: int = 0  # new files whose names were taken, and so begin with a folder's
+    skipped: list[Skipped] = field(default_factory=list)
     ids: list[Id] = field(default_factory=list)  # one for each shape given; empty for files
 
     def __iadd__(self, other: Self) -> Self:
@@ -49,19 +41,19 @@ class Results:
 
     queries: list[Id]  # the queries' ids, or their positions in the batch
     distances: Tensor = field(repr=False)  # [M, most matches]; inf past a shorter list's end
-    entries: list[list[Entry]] = field(repr=False)
-    skipped: list[Skip] = field(default_factory=list)  # the queries that hold no shape
+    records: list[list[ShapeRecord]] = field(repr=False)
+    skipped: list[Skipped] = field(default_factory=list)  # the queries that hold no shape
 
     @property
     def ids(self) -> list[list[Id]]:
-        return [[entry[0] for entry in entries] for entries in self.entries]
+        return [[record.id for record in records] for records in self.records]
 
     def __len__(self) -> int:
         return len(self.queries)
 
     def __getitem__(self, query: int) -> list[Match]:
-        pairs = zip(self.entries[query], self.distances[query].tolist(), strict=False)
-        return [Match(entry[0], distance, fields_of(entry)) for entry, distance in pairs]
+        pairs = zip(self.records[query], self.distances[query].tolist(), strict=False)
+        return [Match(record.id, distance, record.fields()) for record, distance in pairs]
 
     def __iter__(self) -> Iterator[list[Match]]:
         return map(self.__getitem__, range(len(self)))
@@ -73,19 +65,3 @@ class Results:
             for query, matches in zip(self.queries, self, strict=True)
             for rank, match in enumerate(matches, 1)
         ]
-
-
-def entries_of(catalogue: Catalogue, keys: Sequence[int] | np.ndarray) -> list[Entry]:
-    sql = f"SELECT key, id, metadata, {', '.join(MEASURES)} FROM items WHERE key IN"
-    found = {row[0]: row[1:] for row in catalogue.among(sql, np.unique(keys).tolist())}
-    try:
-        return [found[key] for key in np.asarray(keys).tolist()]
-    except KeyError:
-        raise damaged("its catalogue", "lacks a stored shape") from None
-
-
-def fields_of(entry: Entry) -> dict[str, Any]:
-    """The measures of a shape, then its own metadata."""
-    measures = dict(zip(MEASURES, entry[2:], strict=True))
-    measures["touches_border"] = bool(measures["touches_border"])
-    return measures | json.loads(entry[1] or "{}")

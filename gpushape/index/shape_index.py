@@ -5,29 +5,30 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from gpushape.compute.devices import choose_device
 from gpushape.errors import InputError, StorageError
-from gpushape.index.adding import add_shapes
-from gpushape.index.catalogue import FORMAT, Id
-from gpushape.index.devices import choose_device
-from gpushape.index.duplicates import THRESHOLD, Duplicate, Rule, find_between, find_within
+from gpushape.index.analysis.duplicates import THRESHOLD, Duplicate, Rule, find_between, find_within
+from gpushape.index.analysis.outliers import NEIGHBOURS, Outlier, find_outliers
 from gpushape.index.export import export, outlines_of
-from gpushape.index.filters import Where
-from gpushape.index.ingest import Encoder, Progress, ingest
-from gpushape.index.outliers import NEIGHBOURS, Outlier, find_outliers
-from gpushape.index.queries import Queries, are_paths
-from gpushape.index.results import Results, Summary, entries_of, fields_of
-from gpushape.index.rows import Metadata, as_id, as_ids
-from gpushape.index.search import Plan, search
-from gpushape.index.snapshot import Reader, keys_of
-from gpushape.index.store import Folder, Memory, Store
+from gpushape.index.results import Results, Summary
+from gpushape.index.searching.filters import allowed_by
+from gpushape.index.searching.grammar import Where
+from gpushape.index.searching.queries import Queries, are_paths, listed
+from gpushape.index.searching.search import Plan, search
+from gpushape.index.storage.catalogue import FORMAT
+from gpushape.index.storage.records import Id
+from gpushape.index.storage.snapshot import Snapshots
+from gpushape.index.storage.store import Folder, Memory, Store
+from gpushape.index.storage.verify import verify
 from gpushape.index.team import Team
-from gpushape.index.verify import verify
-from gpushape.index.writer import writing
-from gpushape.io import ReadOptions, Sources, discover
+from gpushape.index.writing.adding import add_shapes
+from gpushape.index.writing.ingest import Encoder, Progress, ingest
+from gpushape.index.writing.rows import Metadata, as_id, as_ids
+from gpushape.index.writing.writer import changing, compact
+from gpushape.io import ReadOptions, Sources
 from gpushape.io.options import DEFAULT_OPTIONS
 from gpushape.methods import Model
 
@@ -60,16 +61,19 @@ class ShapeIndex:
         self.path = None if path is None else Path(path).expanduser()
         self._store: Store = Memory() if self.path is None else Folder(self.path)
         wanted = Model.load(model) if isinstance(model, str | os.PathLike) else model
-        if not self._store.exists():
-            if not create:
-                raise StorageError(f"there is no index at {path}")
-            self._store.create((wanted or Model.default()).to_bytes())
-        with self._store.connected() as catalogue:
-            self.model = Model.from_bytes(catalogue.model())
-        if wanted is not None and wanted != self.model:
-            raise InputError(f"the index {path} was built with another model; start a new index")
-        self._catalogue = self._store.connect()
-        self._reader = Reader(self._store, self._catalogue, self.device)
+        try:
+            if not self._store.exists():
+                if not create:
+                    raise StorageError(f"there is no index at {path}")
+                self._store.create((wanted or Model.default()).to_bytes())
+            with self._store.connected() as catalogue:
+                self.model = Model.from_bytes(catalogue.model(self._store.label))
+            if wanted is not None and wanted != self.model:
+                raise InputError(f"the index {path} was built with another model; start a new one")
+        except BaseException:
+            self._store.database.close()
+            raise
+        self._snapshots = Snapshots(self._store, self.device)
 
     def add(self, shapes: Any, ids: Ids | None = None, metadata: Metadata | None = None) -> Summary:
         """Adds masks, outlines or contours, or the shapes in files, as `add_files` does.
@@ -79,7 +83,7 @@ class ShapeIndex:
                 with another shape or other metadata is an error, and then nothing is added.
             metadata: A dict for each shape, or one dict of columns.
         """
-        if not are_paths(shapes):
+        if not are_paths(shapes := listed(shapes)):
             return add_shapes(self._store, self.model, self.device, shapes, ids, metadata, False)
         if ids is not None or metadata is not None:
             raise InputError(
@@ -105,16 +109,15 @@ class ShapeIndex:
             workers: How many processes decode. By default one a core.
             progress: Called with the number of shapes handled, and the skips, since its last call.
         """
-        findings, encoder = discover(sources, options), Encoder(self.model, options, workers)
-        with writing(self._store) as writer, self._store.connected() as lookup:
-            return ingest(writer, lookup, findings, encoder, self._team, progress)
+        encoder = Encoder(self.model, options, workers)
+        return ingest(self._store, sources, encoder, self._team, progress)
 
     def remove(self, ids: Ids) -> int:
         """Removes shapes and returns how many. If an id is unknown, none is removed."""
-        with writing(self._store) as writer:
-            keys = keys_of(writer.catalogue, list(dict.fromkeys(as_ids(ids))))
-            writer.remove(keys)
-        return len(keys)
+        distinct = list(dict.fromkeys(as_ids(ids)))
+        with self._store.lock(), changing(self._store) as writer:
+            writer.remove(distinct)
+        return len(distinct)
 
     def search(
         self,
@@ -145,9 +148,9 @@ class ShapeIndex:
             raise InputError("search needs either queries or ids")
         plan = Plan(self.model, method, mirror, k, radius, rerank, shortlist)
         given = Queries.of(queries, options, self.device) if ids is None else as_ids(ids)
-        with self._reader.snapshot() as snapshot:
+        with self._snapshots.current() as snapshot:
             asked = given if isinstance(given, Queries) else Queries.stored(given, snapshot)
-            allowed = snapshot.allowed(where)
+            allowed = allowed_by(where, snapshot)
             ranking = search(snapshot.gallery, self._team, plan, asked.steps, allowed)
             return asked.results(ranking, snapshot.catalogue)
 
@@ -156,53 +159,53 @@ class ShapeIndex:
     ) -> list[Duplicate]:
         """The shapes that are copies of an earlier one, or of one in `other`."""
         rule = Rule(THRESHOLD if threshold is None else threshold, mirror)
-        with self._reader.snapshot() as snapshot:
+        with self._snapshots.current() as snapshot:
             if other is None:
                 return find_within(snapshot, rule)
-            with other._reader.snapshot() as reference:
+            with other._snapshots.current() as reference:
                 return find_between(snapshot, reference, other.model, rule)
 
     def outliers(
         self, count: int = 20, neighbours: int | None = None, where: Where | None = None
     ) -> list[Outlier]:
         """The shapes that lie farthest, on average, from their nearest neighbours."""
-        with self._reader.snapshot() as snapshot:
-            return find_outliers(snapshot, count, neighbours or NEIGHBOURS, snapshot.allowed(where))
+        with self._snapshots.current() as snapshot:
+            return find_outliers(
+                snapshot, count, neighbours or NEIGHBOURS, allowed_by(where, snapshot)
+            )
 
     def ids(self, where: Where | None = None) -> list[Id]:
         """In the order of adding."""
-        with self._reader.snapshot() as snapshot:
-            return snapshot.ids(snapshot.gallery.keys(snapshot.allowed(where)))
+        with self._snapshots.current() as snapshot:
+            return snapshot.catalogue.ids(snapshot.gallery.keys(allowed_by(where, snapshot)))
 
     def metadata(self, ids: Ids) -> list[dict[str, Any]]:
-        with self._catalogue.transaction():
-            keys = keys_of(self._catalogue, as_ids(ids))
-            return list(map(fields_of, entries_of(self._catalogue, keys)))
+        with self._store.transaction() as catalogue:
+            return [shape.fields() for shape in catalogue.shapes(catalogue.keys(as_ids(ids)))]
 
     def outlines(self, ids: Ids) -> Tensor:
         """The stored outlines [B,200,2], on the CPU and in the coordinates of their sources."""
-        with self._reader.snapshot() as snapshot:
-            keys = keys_of(snapshot.catalogue, as_ids(ids))
-            return outlines_of(snapshot.gallery.read(np.array(keys, np.int64)))
+        with self._snapshots.current() as snapshot:
+            return outlines_of(snapshot.gallery.read(snapshot.catalogue.keys(as_ids(ids))))
 
     def export(self, path: PathLike, where: Where | None = None) -> int:
         """Writes ids, outlines and codes to a .npz or .jsonl file, and returns how many."""
-        with self._reader.snapshot() as snapshot:
-            keys = snapshot.gallery.keys(snapshot.allowed(where))
-            export(snapshot, Path(path).expanduser(), keys)
+        with self._snapshots.current() as snapshot:
+            keys = snapshot.gallery.keys(allowed_by(where, snapshot))
+            export(snapshot, path, keys)
         return len(keys)
 
     def compact(self) -> None:
         """Frees the space of removed shapes, and joins small segments."""
-        with writing(self._store) as writer:
-            writer.compact()
+        with self._store.lock():
+            compact(self._store)
 
     def verify(self) -> int:
         """Checks every byte, and returns the number of shapes. Raises StorageError on damage."""
         return verify(self._store)
 
     def info(self) -> dict[str, int]:
-        with self._reader.snapshot() as snapshot:
+        with self._snapshots.current() as snapshot:
             gallery = snapshot.gallery
         return {
             "count": gallery.count,
@@ -213,7 +216,8 @@ class ShapeIndex:
         }
 
     def close(self) -> None:
-        self._reader.close()
+        self._snapshots.forget()
+        self._store.database.close()
 
     def __enter__(self) -> Self:
         return self
@@ -222,11 +226,13 @@ class ShapeIndex:
         self.close()
 
     def __len__(self) -> int:
-        return self._catalogue.count()
+        with self._store.connected() as catalogue:
+            return catalogue.count()
 
     def __contains__(self, id_: object) -> bool:
         try:
-            return bool(self._catalogue.run("SELECT 1 FROM items WHERE id = ?", as_id(id_)))
+            with self._store.connected() as catalogue:
+                return bool(catalogue.shapes_called([as_id(id_)]))
         except InputError:
             return False
 

@@ -13,10 +13,11 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 
+from gpushape.compute.devices import choose_device
 from gpushape.errors import GpushapeError
-from gpushape.index.devices import choose_device
-from gpushape.index.gallery import Gallery, Record
-from gpushape.index.store import Store
+from gpushape.index.storage.gallery import Gallery
+from gpushape.index.storage.records import SegmentRecord
+from gpushape.index.storage.store import Store
 
 T = TypeVar("T")
 
@@ -46,7 +47,7 @@ class Team:
                 raise result
         return results
 
-    def gallery(self, store: Store, listed: Sequence[Record]) -> Gallery:
+    def gallery(self, store: Store, listed: Sequence[SegmentRecord]) -> Gallery:
         """This rank's view of the segments that the leader lists."""
         if self._gallery is None or self._gallery.records != listed:
             self._gallery = Gallery(store, listed, self.device, self._gallery)

@@ -1,16 +1,18 @@
 """Reads entries and traces their shapes, in the calling process."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from gpushape.compute.chunks import chunks
 from gpushape.geometry import Contours, resample, trace
 from gpushape.io.items import Entry, Item, Skipped
 from gpushape.io.options import ReadOptions
-from gpushape.io.reading import read_all
+from gpushape.io.reading import read
 
 # Items wait to be traced together, but not until they leave the cache or age into the garbage
 # collector's oldest generation.
@@ -18,16 +20,24 @@ _TRACE_BYTES = 3 << 20
 _TRACE_ITEMS = 256
 
 
+class Receipt(NamedTuple):
+    """What one entry gave."""
+
+    entry: Entry
+    shapes: int  # rows of the batch, after those of the entries before
+    skipped: list[Skipped]
+    digest: int | None
+
+
 @dataclass
 class Batch:
-    """The shapes of some whole entries. `ids`, `contours`, `metadata` and `origin` share rows."""
+    """The shapes of some whole entries. `ids`, `contours` and `metadata` share rows."""
 
     ids: list[str]
     contours: Contours  # on the CPU, all valid, in float64 source coordinates
     metadata: list[dict[str, Any]]
-    entries: list[Entry] = field(default_factory=list)
-    origin: list[int] = field(default_factory=list)  # for each row, which of `entries`
     skipped: list[Skipped] = field(default_factory=list)
+    receipts: list[Receipt] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -40,10 +50,9 @@ class Batch:
         parts = [_columns(batch.contours) for batch in batches] or [_columns(resample([]))]
         whole = cls([], _from_columns(_joined(parts)), [])
         for batch in batches:
-            whole.origin += [len(whole.entries) + place for place in batch.origin]
             whole.ids += batch.ids
             whole.metadata += batch.metadata
-            whole.entries += batch.entries
+            whole.receipts += batch.receipts
             whole.skipped += batch.skipped
         return whole
 
@@ -55,47 +64,56 @@ class Batch:
         vars(self).update(state, contours=_from_columns(state["contours"]))
 
 
-def read_batch(entries: Iterable[Entry | Skipped], options: ReadOptions) -> Batch:
-    return collate(read_all(entries, options))
+def read_batch(
+    entries: Sequence[Entry | Skipped], options: ReadOptions, digests: bool = False
+) -> Batch:
+    batch, counts, skips = _collate(
+        (place, found)
+        for place, entry in enumerate(entries)
+        for found in (read(entry, options) if isinstance(entry, Entry) else [entry])
+    )
+    for place, entry in enumerate(entries):
+        if isinstance(entry, Entry):
+            wanted = digests and (entry.rows.start == 0 if entry.rows else counts[place])
+            digest = entry.content_digest() if wanted else None
+            batch.receipts.append(Receipt(entry, counts[place], skips[place], digest))
+    return batch
 
 
 def collate(findings: Iterable[Item | Skipped]) -> Batch:
     """Traces items into a batch. It serves as a DataLoader's `collate_fn` for `ShapeDataset`."""
-    entries: list[Entry] = []
-    skipped: list[Skipped] = []
-    traced: list[Batch] = []
-    waiting: list[tuple[int, Item]] = []
-    size = 0
-    for found in findings:
-        if found.entry and not (entries and entries[-1] is found.entry):
-            entries.append(found.entry)
-        if isinstance(found, Skipped):
-            skipped.append(found)
-            continue
-        waiting.append((len(entries) - 1, found))
-        size += found.shape.nbytes
-        if size >= _TRACE_BYTES or len(waiting) == _TRACE_ITEMS:
-            traced.append(_trace_waiting(waiting))
-            waiting, size = [], 0
-    if waiting:
-        traced.append(_trace_waiting(waiting))
-    batch = Batch.cat(traced)
-    batch.entries, batch.skipped = entries, skipped + batch.skipped
-    return batch
+    return _collate((0, found) for found in findings)[0]
 
 
-def _trace_waiting(waiting: list[tuple[int, Item]]) -> Batch:
-    contours = trace_items([item for _, item in waiting])
-    batch = Batch([], contours if contours.valid.all() else contours[contours.valid], [])
-    for (place, item), valid in zip(waiting, contours.valid.tolist(), strict=True):
-        if valid:
-            batch.ids.append(item.id)
-            batch.metadata.append(item.metadata)
-            batch.origin.append(place)
-        else:
-            reason = "the mask is empty" if item.is_mask else "its outline has zero area"
-            batch.skipped.append(Skipped(item.id, reason, item.entry))
-    return batch
+def _collate(
+    findings: Iterable[tuple[int, Item | Skipped]],
+) -> tuple[Batch, Counter[int], dict[int, list[Skipped]]]:
+    """The batch, and for each entry's number how many shapes it gave and what it skipped."""
+    counts: Counter[int] = Counter()
+    skips: dict[int, list[Skipped]] = defaultdict(list)
+    parts = []
+    for chunk in chunks(findings, _TRACE_ITEMS, _bytes_of, _TRACE_BYTES):
+        contours = trace_items([found for _, found in chunk if isinstance(found, Item)])
+        valid = iter(contours.valid.tolist())
+        parts.append(
+            part := Batch([], contours if contours.valid.all() else contours[contours.valid], [])
+        )
+        for place, found in chunk:
+            if isinstance(found, Item) and next(valid):
+                part.ids.append(found.id)
+                part.metadata.append(found.metadata)
+                counts[place] += 1
+                continue
+            if isinstance(found, Item):
+                reason = "the mask is empty" if found.is_mask else "its outline has zero area"
+                found = Skipped(found.id, reason)
+            part.skipped.append(found)
+            skips[place].append(found)
+    return Batch.cat(parts), counts, skips
+
+
+def _bytes_of(numbered: tuple[int, Item | Skipped]) -> int:
+    return numbered[1].shape.nbytes if isinstance(numbered[1], Item) else 0
 
 
 def trace_items(items: Sequence[Item]) -> Contours:
@@ -107,6 +125,8 @@ def trace_items(items: Sequence[Item]) -> Contours:
         for convert, rows in ((trace, masks), (resample, outlines))
         if rows
     ]
+    if not groups:
+        return resample([])
     columns = groups[0]
     if len(groups) == 2:
         order = np.argsort(masks + outlines)

@@ -1,9 +1,10 @@
-"""From sources to entries, without opening any file but archives and stacks."""
+"""From sources to entries, without opening any file but archives."""
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import astuple
+from functools import lru_cache
 from operator import attrgetter
 from pathlib import Path
 from zipfile import ZipFile
@@ -11,7 +12,6 @@ from zipfile import ZipFile
 from gpushape.errors import InputError
 from gpushape.io.items import Entry, Skipped
 from gpushape.io.options import DEFAULT_OPTIONS, MAX_ARCHIVE_BYTES, ReadOptions, check_limit
-from gpushape.io.readers.arrays import cut_stack
 from gpushape.io.reading import FILE_FAULTS, READERS, explain, suffix_of
 
 Source = str | os.PathLike[str]
@@ -32,24 +32,31 @@ def discover(sources: Sources, options: ReadOptions = DEFAULT_OPTIONS) -> Iterat
     Raises:
         InputError: At once, if a source does not exist.
     """
+    settings = ":".join(map(str, astuple(options)))
+    real = lru_cache(maxsize=64)(os.path.realpath)
+    return (found for path in as_paths(sources) for found in _source(path, real, settings))
+
+
+def as_paths(sources: Sources) -> list[Path]:
     listed = [sources] if isinstance(sources, str | os.PathLike) else sources
     paths = [Path(source).expanduser() for source in listed]
     for path in paths:
         if not (path.is_dir() or path.is_file()):
             raise InputError(f"{path}: no such file or folder")
-    settings = ":".join(map(str, astuple(options)))
-    return (found for path in paths for found in _source(path.absolute(), settings))
+    return paths
 
 
-def _source(path: Path, settings: str) -> Iterator[Entry | Skipped]:
+def _source(path: Path, real: Callable[[Path], str], settings: str) -> Iterator[Entry | Skipped]:
+    """Links to a source's folder are followed, so that every spelling gives the same paths."""
     if path.is_dir():
-        return _folder(str(path), "", settings, frozenset())
-    entry = _entry(_printable(path.name), str(path), path.stat(), settings)
+        return _folder(real(path), real(path), "", settings, frozenset())
+    root = real(path.parent)
+    entry = _entry(printable(path.name), str(Path(root, path.name)), root, path.stat(), settings)
     return _expand(entry._replace(is_source=True), settings, prefix="")
 
 
 def _folder(
-    path: str, prefix: str, settings: str, ancestors: frozenset[str]
+    root: str, path: str, prefix: str, settings: str, ancestors: frozenset[str]
 ) -> Iterator[Entry | Skipped]:
     if (real := os.path.realpath(path)) in ancestors:  # a link that leads back up
         return
@@ -62,20 +69,22 @@ def _folder(
     for child in children:
         if _CLUTTER.match(child.name):
             continue
-        name = prefix + _printable(child.name)
+        name = prefix + printable(child.name)
         try:
             if child.is_dir():
-                yield from _folder(child.path, f"{name}/", settings, ancestors | {real})
+                yield from _folder(root, child.path, f"{name}/", settings, ancestors | {real})
             elif suffix_of(name) in _NOTICED:
-                entry = _entry(name, child.path, child.stat(), settings)
+                entry = _entry(name, child.path, root, child.stat(), settings)
                 if child.is_file():  # reading a pipe would never end
                     yield from _expand(entry, settings, prefix=f"{name}/")
         except OSError as error:
             yield Skipped(name, explain(error))
 
 
-def _entry(name: str, path: str, status: os.stat_result, settings: str) -> Entry:
-    return Entry(name, path, f"{status.st_size}:{status.st_mtime_ns}:{settings}", status.st_size)
+def _entry(name: str, path: str, root: str, status: os.stat_result, settings: str) -> Entry:
+    # Programs can set the modification time back, but not the time of the last change.
+    stamp = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{settings}"
+    return Entry(name, path, stamp, status.st_size, root, status.st_ctime)
 
 
 def _expand(entry: Entry, settings: str, prefix: str) -> Iterator[Entry | Skipped]:
@@ -86,8 +95,6 @@ def _expand(entry: Entry, settings: str, prefix: str) -> Iterator[Entry | Skippe
             raise InputError(f".{suffix} files are not supported")
         if suffix == "zip":
             yield from _archive(entry, settings, prefix)
-        elif suffix == "npy" and entry.member is None:
-            yield from cut_stack(entry)
         else:
             yield entry
     except FILE_FAULTS as error:
@@ -105,10 +112,11 @@ def _archive(entry: Entry, settings: str, prefix: str) -> Iterator[Entry | Skipp
         if suffix_of(info.filename) in _NOTICED and not any(map(_CLUTTER.match, parts)):
             stamp = f"{info.file_size}:{info.CRC}:{settings}"
             name = prefix + "/".join(parts)
-            member = Entry(name, entry.path, stamp, info.file_size, info.filename)
+            root = entry.path if entry.is_source else entry.root
+            member = Entry(name, entry.path, stamp, info.file_size, root, member=info.filename)
             yield from _expand(member, settings, prefix)
 
 
-def _printable(name: str) -> str:
+def printable(name: str) -> str:
     """Spells out the bytes of a file name that are not UTF-8, so that ids can be stored."""
     return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")

@@ -30,16 +30,20 @@ def examine(
     sources: Sources, options: ReadOptions = DEFAULT_OPTIONS, limit: int = 6
 ) -> list[Examined]:
     """The first `limit` shapes or skips of a source, each with the steps that led to it."""
-    findings = islice(read_all(discover(sources, options), options), limit)
-    return [_examine(found, options) for found in findings]
+    findings = (
+        (entry if isinstance(entry, Entry) else None, found)
+        for entry in discover(sources, options)
+        for found in read_all([entry], options)
+    )
+    return [_examine(*pair, options) for pair in islice(findings, limit)]
 
 
-def _examine(found: Item | Skipped, options: ReadOptions) -> Examined:
-    picture = next(_pictures(found.entry, found.id), None)
+def _examine(entry: Entry | None, found: Item | Skipped, options: ReadOptions) -> Examined:
+    picture = next(_pictures(entry, str(found.id)), None)
     batch = collate([found])
     choices = {"skipped": batch.skipped[0].reason} if batch.skipped else {}
     if isinstance(found, Skipped):
-        return Examined(found.id, picture, None, (0, 0), None, choices)
+        return Examined(str(found.id), picture, None, (0, 0), None, choices)
 
     if picture and options.objects != "labels":
         _, choices["polarity"], choices["threshold"] = separate(picture, options.foreground)

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any, NamedTuple
-from zipfile import ZipFile
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
+import xxhash
 
 from gpushape.errors import InputError
 from gpushape.io.options import MAX_MEMBER_BYTES, MAX_TEXT_BYTES, MAX_VERTICES, check_limit
@@ -20,9 +21,13 @@ class Entry(NamedTuple):
     path: str
     stamp: str  # changes when the content or the options do
     size: int  # in bytes
-    member: str | None = None  # inside the archive at `path`
-    rows: range | None = None
+    root: str = ""  # the source that it was found in: a folder, or an archive
+    changed: float = 0  # when, by the file system's clock
     is_source: bool = False  # it was asked for by name, not found in a folder or an archive
+    member: str | None = None  # inside the archive at `path`
+    prefix: str = ""  # the folders that an index put before its name, to tell it from another
+    rows: range | None = None  # if it is a piece of a stack
+    more: bool = False  # further pieces follow
 
     @property
     def location(self) -> str:
@@ -52,9 +57,24 @@ class Entry(NamedTuple):
             except UnicodeDecodeError:
                 raise InputError("it is not UTF-8 text; save it as UTF-8") from None
 
+    def content_digest(self) -> int | None:
+        """A hash of the whole file's bytes, or None if it cannot be read."""
+        state = xxhash.xxh3_64()
+        try:
+            if self.member:
+                info = self._archive().getinfo(self.member)
+                state.update(f"{info.file_size}:{info.CRC}".encode())
+            else:
+                with self.open() as file:
+                    while block := file.read(min(self.size + 1, 1 << 20)):
+                        state.update(block)
+        except (OSError, BadZipFile, KeyError):
+            return None
+        return state.intdigest() >> 1  # SQLite's integers are signed
+
     def _archive(self) -> ZipFile:
         status = Path(self.path).stat()
-        return _open_archive(self.path, (os.getpid(), status.st_mtime_ns, status.st_size))
+        return _open_archive(self.path, (os.getpid(), status.st_mtime_ns, status.st_ctime_ns))
 
 
 @lru_cache(maxsize=2)
@@ -71,7 +91,6 @@ class Item(NamedTuple):
     metadata: dict[str, Any]
     offset: tuple[int, int] = (0, 0)  # (x, y) of a cropped mask's first pixel in its image
     facts: Mapping[str, float] = {}  # `Contours` fields that `shape` cannot show
-    entry: Entry | None = None
 
     @property
     def is_mask(self) -> bool:
@@ -81,9 +100,8 @@ class Item(NamedTuple):
 class Skipped(NamedTuple):
     """Something that gave no shape, and why."""
 
-    id: str
+    id: str | int
     reason: str
-    entry: Entry | None = None
 
 
 def attempt(make: Callable[..., Item], id: str, *arguments: Any) -> Item | Skipped:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path, PurePosixPath
 from typing import Any
 from unicodedata import normalize
@@ -10,15 +11,22 @@ from gpushape.errors import InputError
 from gpushape.io.items import Entry
 from gpushape.io.tables import split_rows
 
+Metadata = Sequence[Mapping[str, Any]] | None
+
 _FIELDS = ("category", "category_id", "class", "species", "label")
 _LABEL_TITLES = ("label", "class", "category", "species")
+_SPLIT = re.compile(
+    r"(train(ing)?|val(id|idation)?|test(ing)?|dev|eval|holdout|query|gallery)([-_ ]?(set|\d+))?"
+    r"|(fold|split|part|batch|shard)[-_ ]?\d+",
+    re.IGNORECASE,
+)
 _CHOICES = "folders, names, categories, a metadata field or a CSV file of id,label"
 
 
 def find_labels(
     ids: Sequence[str | int],
     how: str | Path = "auto",
-    metadata: Sequence[Mapping[str, Any]] | None = None,
+    metadata: Metadata = None,
 ) -> list[str]:
     """Returns one label an id, or raises InputError naming those that have none.
 
@@ -29,12 +37,11 @@ def find_labels(
     """
     names = [str(id) for id in ids]
     records = metadata or [{}] * len(names)
-    if how == "auto":
-        return _automatic(names, records)
+    how = choose_labels(ids, metadata) if how == "auto" else how
     labels: list[str | None]
     if how in _RULES:
         rule, lack = _RULES[str(how)]
-        labels = [rule(name) for name in names]
+        labels = list(map(rule, _without_splits(names)))
     elif isinstance(how, str) and any(how in record for record in records):
         labels, lack = _field(records, how), f"no field {how!r}"
     elif Path(how).is_file():
@@ -74,13 +81,29 @@ def _field(records: Sequence[Mapping[str, Any]], name: str) -> list[str | None]:
     return [None if record.get(name) is None else str(record[name]) for record in records]
 
 
-def _automatic(names: list[str], records: Sequence[Mapping[str, Any]]) -> list[str]:
-    guesses: dict[str, list[Any]] = {field: _field(records, field) for field in _FIELDS}
+def _without_splits(names: list[str]) -> list[str]:
+    """Drops each level of folders that only says train, val or the like.
+
+    A level with other names too is kept: `train` beside `bus` is a class.
+    """
+    paths = [name.split("/") for name in names]
+    levels = zip_longest(*{tuple(path[:-1]) for path in paths}, fillvalue="test")
+    splits = {depth for depth, level in enumerate(levels) if all(map(_SPLIT.fullmatch, level))}
+    return [
+        "/".join([*(folder for depth, folder in enumerate(folders) if depth not in splits), file])
+        for *folders, file in paths
+    ]
+
+
+def choose_labels(ids: Sequence[str | int], metadata: Metadata = None) -> str:
+    """What "auto" stands for: the first of a usual field, folders and names that gives classes."""
+    names = _without_splits([str(id) for id in ids])
+    guesses: dict[str, list[Any]] = {field: _field(metadata or [], field) for field in _FIELDS}
     guesses |= {how: [_RULES[how][0](name) for name in names] for how in ("folders", "names")}
     for how, labels in guesses.items():
         found = [label for label in labels if label]
         if 2 * len(found) > len(names) and 1 < len(set(found)) < len(found):
-            return find_labels(names, how, records)
+            return how
     raise InputError(
         f"found no labels that sort {_some(names)} into two or more classes with members to "
         f"match; labels come from {_CHOICES}"

@@ -9,7 +9,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 from gpushape.io.discovery import Sources, discover
 from gpushape.io.items import Item, Skipped
 from gpushape.io.options import DEFAULT_OPTIONS, ReadOptions
-from gpushape.io.reading import read_all
+from gpushape.io.reading import in_pieces, read_all
 
 
 class ShapeDataset(IterableDataset[Item | Skipped]):
@@ -28,7 +28,7 @@ class ShapeDataset(IterableDataset[Item | Skipped]):
         options: ReadOptions = DEFAULT_OPTIONS,
         transform: Callable[[Any], torch.Tensor] | None = None,
     ) -> None:
-        self.entries = list(discover(sources, options))
+        self.entries = list(in_pieces(discover(sources, options)))
         self.options = options
         self.transform = transform
 

@@ -35,16 +35,29 @@ def read(entry: Entry, options: ReadOptions = DEFAULT_OPTIONS) -> Iterator[Item 
         if entry.size == 0:
             raise InputError("the file is empty")
         for found in reader(entry, options):
-            yield found._replace(entry=entry)
+            yield found
         if found is None:
             raise InputError("it holds no shapes")
     except FILE_FAULTS as error:
-        yield Skipped(entry.name, explain(error), entry)
+        yield Skipped(entry.name, explain(error))
 
 
 def read_all(entries: Iterable[Entry | Skipped], options: ReadOptions) -> Iterator[Item | Skipped]:
     for entry in entries:
         yield from [entry] if isinstance(entry, Skipped) else read(entry, options)
+
+
+def pieces(entry: Entry) -> list[Entry]:
+    """The entry, cut into parts that workers can share. A fault is left for `read` to report."""
+    try:
+        return list(arrays.cut_stack(entry)) if suffix_of(entry.name) == "npy" else [entry]
+    except FILE_FAULTS:
+        return [entry]
+
+
+def in_pieces(entries: Iterable[Entry | Skipped]) -> Iterator[Entry | Skipped]:
+    for entry in entries:
+        yield from pieces(entry) if isinstance(entry, Entry) else [entry]
 
 
 def explain(error: Exception) -> str:

@@ -1,13 +1,17 @@
 """Reads many entries on many cores, in order and in bounded memory."""
 
+import math
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from functools import partial
+from itertools import chain, count, islice
 
+from gpushape.compute.chunks import chunks
 from gpushape.io.batches import Batch, read_batch
 from gpushape.io.discovery import Sources, discover
 from gpushape.io.items import Entry, Skipped
 from gpushape.io.options import DEFAULT_OPTIONS, ReadOptions
-from gpushape.io.workers import Chunk, read_in_pool, usable_cores
+from gpushape.io.reading import in_pieces
+from gpushape.io.workers import read_in_pool, usable_cores
 
 _SHORT_CHUNK, _LONG_CHUNK = 64, 256  # entries
 _CHUNK_BYTES = 1 << 20
@@ -26,45 +30,31 @@ def stream(
     options: ReadOptions = DEFAULT_OPTIONS,
     workers: int | None = None,
     batch: int = 1024,
+    digests: bool = False,
 ) -> Iterator[Batch]:
     """Decodes and traces entries in parallel, and yields their shapes in order.
 
     Args:
         entries: As `discover` yields them. They are drawn lazily, on the calling thread.
         workers: How many processes read. By default one a core; below two, only the caller does.
-        batch: A batch is yielded once it has this many shapes or entries. Entries are never split.
+        batch: A batch is yielded once it has this many shapes or entries.
+        digests: Whether the receipts carry a digest of each file's bytes.
     """
-    ready: list[Batch] = []
-    count = 0
-    chunks = _chunks(entries, batch)
-    for part in _read_chunks(chunks, options, usable_cores() if workers is None else workers):
-        ready.append(part)
-        count += max(len(part), len(part.entries), len(part.skipped))
-        if count >= batch:
-            yield Batch.cat(ready)
-            ready, count = [], 0
-    if ready:
-        yield Batch.cat(ready)
+    workers = usable_cores() if workers is None else workers
+    read = partial(read_batch, options=options, digests=digests)
+    # Chunks start short, to spread a small job, and grow, to spare the parent in a large one.
+    lengths = (min(max(2 * number, _SHORT_CHUNK), _LONG_CHUNK, batch) for number in count())
+    rest = chunks(in_pieces(entries), lengths, size_of, _CHUNK_BYTES)
+    first = list(islice(rest, max(2 * workers, _CHUNKS_TO_REPAY_A_POOL)))
+    parts: Iterator[Batch] = map(read, chain(first, rest))
+    if workers > 1 and len(first) >= _CHUNKS_TO_REPAY_A_POOL:
+        parts = read_in_pool(read, chain(first, rest), min(workers, len(first) // 2))
+    yield from map(Batch.cat, chunks(parts, math.inf, _items_in, batch))
 
 
-def _chunks(entries: Iterable[Entry | Skipped], longest: int) -> Iterator[Chunk]:
-    """Chunks start short, to spread a small job, and grow, to spare the parent in a large one."""
-    chunk: Chunk = []
-    size = 0
-    for count, entry in enumerate(entries):
-        if not chunk:
-            length = min(max(count // 64, _SHORT_CHUNK), _LONG_CHUNK, longest)
-        chunk.append(entry)
-        size += entry.size if isinstance(entry, Entry) else 0
-        if len(chunk) >= length or size >= _CHUNK_BYTES:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk
+def size_of(entry: Entry | Skipped) -> int:
+    return entry.size if isinstance(entry, Entry) else 0
 
 
-def _read_chunks(chunks: Iterator[Chunk], options: ReadOptions, workers: int) -> Iterator[Batch]:
-    first = list(islice(chunks, max(2 * workers, _CHUNKS_TO_REPAY_A_POOL)))
-    if workers < 2 or len(first) < _CHUNKS_TO_REPAY_A_POOL:
-        return (read_batch(chunk, options) for chunk in chain(first, chunks))
-    return read_in_pool(chain(first, chunks), options, min(workers, len(first) // 2))
+def _items_in(batch: Batch) -> int:
+    return max(len(batch), len(batch.receipts), len(batch.skipped))

@@ -100,6 +100,10 @@ def read_points(table: Table, start: int, width: int, x: int, y: int) -> Points:
         raise InputError("it has no rows of x and y as plain numbers")
     kept = list(compress(rows, usable))
     others = {p: [row[p].strip() for row in kept] for p in range(width) if p not in (x, y)}
+    if table.separator == ";" or "," in "".join(cells):  # so that filters find numbers there
+        others = {
+            p: [c.replace(",", ".") if is_number(c) else c for c in others[p]] for p in others
+        }
     return Points(points[usable], table.lines[start:][usable], others)
 
 

@@ -14,17 +14,17 @@ import signal
 import sys
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 
 import torch
 
 from gpushape.errors import GpushapeError
-from gpushape.io.batches import Batch, read_batch
+from gpushape.io.batches import Batch
 from gpushape.io.items import Entry, Skipped
-from gpushape.io.options import ReadOptions
 
 Chunk = list[Entry | Skipped]
+Read = Callable[[Chunk], Batch]
 
 # Batches return through shared memory. A pipe is drained by a thread of the parent, so workers
 # would block on it whenever the parent is busy.
@@ -32,9 +32,9 @@ _SLOT_BYTES = 1 << 20
 _slots: mmap.mmap | None = None  # set in forked workers only
 
 
-def read_in_pool(chunks: Iterable[Chunk], options: ReadOptions, workers: int) -> Iterator[Batch]:
+def read_in_pool(read: Read, chunks: Iterable[Chunk], workers: int) -> Iterator[Batch]:
     ahead = max(4 * workers, 24)  # chunks: enough to last while the caller handles a batch
-    pending: deque[tuple[str, int, Future[Batch | int]]] = deque()
+    pending: deque[tuple[object, int, Future[Batch | int]]] = deque()
 
     def oldest() -> Batch:
         _, start, future = pending[0]
@@ -50,7 +50,7 @@ def read_in_pool(chunks: Iterable[Chunk], options: ReadOptions, workers: int) ->
                     yield oldest()
                 start = number % ahead * _SLOT_BYTES
                 name, *_ = chunk[0]
-                pending.append((name, start, pool.submit(_read_chunk, chunk, options, start)))
+                pending.append((name, start, pool.submit(_read_chunk, read, chunk, start)))
             while pending:
                 yield oldest()
         except BrokenExecutor:
@@ -76,9 +76,9 @@ def _pool(workers: int, slots: mmap.mmap) -> Executor:
     return ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start, (slots,))
 
 
-def _read_chunk(chunk: Chunk, options: ReadOptions, start: int) -> Batch | int:
+def _read_chunk(read: Read, chunk: Chunk, start: int) -> Batch | int:
     """The batch, or its length in the slot at `start` if it fits there."""
-    batch = read_batch(chunk, options)
+    batch = read(chunk)
     if _slots is None or batch.contours.points.nbytes > _SLOT_BYTES:
         return batch
     packed = pickle.dumps(batch, protocol=5)

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gpushape.compute.devices import cpu_for_mps
 from gpushape.compute.dispatch import accelerated
 from gpushape.compute.tiling import map_tiles, pair_matrix
 from gpushape.errors import InputError
@@ -20,6 +21,7 @@ _FEW_GPU_TERMS, _FEW_CPU_TERMS = 1 << 29, 1 << 22  # fewer do not repay building
 _LONG_ROW = 256
 
 
+@cpu_for_mps
 def chi2(a: Any, b: Any = None) -> Tensor:
     """χ² between all rows of `a` [M,K] and `b` [N,K] (by default `a`): float32 [M,N].
 

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gpushape.compute.devices import cpu_for_mps
 from gpushape.compute.dispatch import accelerated
 from gpushape.compute.tiling import map_tiles, tiled
 from gpushape.errors import InputError
@@ -18,6 +19,7 @@ _FAINTEST = 1e-30  # a weaker link counts as never reached
 TIE_BREAK = 0.3  # the weight of the original distance, which orders the members of a cluster
 
 
+@cpu_for_mps
 def lcdp(distances: Any, k: int = NEIGHBOURS, steps: int = STEPS, spread: float = SPREAD) -> Tensor:
     """Re-rank a distance matrix [N,N], or each of a batch [B,N,N], by diffusion.
 

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from gpushape.compute.devices import cpu_for_mps
 from gpushape.descriptors.embedding import Embedding
 from gpushape.geometry import as_contours, pack
 from gpushape.methods.model import ModelLike, as_model
@@ -29,12 +30,14 @@ class ShapeEncoder(nn.Module):
         self.register_buffer("centre", embedding.centre.clone())
         self.register_buffer("output_like", torch.empty(0, dtype=torch.float16), persistent=False)
 
+    @cpu_for_mps
     def forward(self, shapes: Any) -> Tensor:
         contours = as_contours(shapes)
-        if contours.points.is_cpu:
+        if contours.points.is_cpu and self.projection.is_cuda:
             contours = contours.to(self.projection.device)
         embedding = Embedding(self.views, self.scales, self.projection, self.centre)
-        return embedding.embed(pack(contours).steps).to(self.output_like.dtype)
+        vectors = embedding.embed(pack(contours).steps).to(self.output_like.dtype)
+        return vectors.to(self.output_like.device) if vectors.is_cpu else vectors
 
     def extra_repr(self) -> str:
         return f"dimensions={len(self.centre)}, views={self.views}"

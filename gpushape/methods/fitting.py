@@ -42,12 +42,12 @@ def fit(shapes: Any, labels: Any = None, *, seed: int = 0) -> Model:
         steps = pack(contours[rows]).steps
         pairs = _mutual_neighbours(steps)
     else:
-        steps, classes = labelled(contours, labels, "fitting with labels")
+        members, classes, _ = labelled(contours, labels, "fitting with labels")
         rows = sample_classes(classes, MOST_SHAPES, generator)
-        selected = ScaleSearch(steps[rows]).select(classes[rows])
+        selected = ScaleSearch(pack(contours[members[rows]]).steps).select(classes[rows])
         model = replace(model, scales=selected.scales, deviations=selected.deviations)
         rows = sample_classes(classes, SAMPLE, generator)
-        steps, pairs = steps[rows], _classmates(classes[rows], generator)
+        steps, pairs = pack(contours[members[rows]]).steps, _classmates(classes[rows], generator)
 
     whitening = Whitening(model.embedding.views, model.embedding.scales, device)
     points = lattice_points(steps)

@@ -1,33 +1,28 @@
 """Labelled collections: checking them, and sampling those too large to square."""
 
+import warnings
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from gpushape.errors import InputError
-from gpushape.geometry import Contours, as_contours, pack
+from gpushape.geometry import Contours
 
 _CLASS_SAMPLE = 20  # shapes kept of each class, unless there is room for more
 
 
-def labelled(shapes: Any, labels: Any, purpose: str, fewest: int = 2) -> tuple[Tensor, Tensor]:
-    """Packed outlines int8 [N,200,2] and their classes int64 [N]."""
-    contours = as_contours(shapes)
-    classes, _ = classes_of(contours, labels, purpose, fewest)
-    return pack(contours).steps, classes
+class Labelled(NamedTuple):
+    rows: Tensor  # int64 [N]: the shapes that take part
+    classes: Tensor  # int64 [N]
+    names: list[Hashable]  # of the classes
 
 
-def classes_of(
-    contours: Contours, labels: Any, purpose: str, fewest: int = 2
-) -> tuple[Tensor, list[Hashable]]:
-    """Each shape's class int64 [N], and the classes' names.
-
-    Refuses missing labels, a single class, and classes of under `fewest` shapes.
-    """
-    given = as_labels(labels)
+def labelled(contours: Contours, labels: Any, purpose: str, fewest: int = 2) -> Labelled:
+    """Checks the labels. A class of one has nothing to match, so it is left out with a warning."""
+    given, device = as_labels(labels), contours.points.device
     if len(given) != len(contours):
         raise InputError(f"there are {len(contours):,} shapes but {len(given):,} labels")
     for item, (label, valid) in enumerate(zip(given, contours.valid.tolist(), strict=True)):
@@ -36,12 +31,20 @@ def classes_of(
         if not valid:
             raise InputError(f"shape {item} is empty")
     sizes = Counter(given)
-    if len(sizes) < 2:
-        raise InputError(f"{purpose} needs at least two classes, but the labels name {len(sizes)}")
-    if small := [f"{name!r} has {size}" for name, size in sizes.items() if size < fewest]:
-        listed = ", ".join(small[:5]) + (f", and {len(small) - 5:,} more" if len(small) > 5 else "")
-        raise InputError(f"{purpose} needs {fewest} or more shapes in each class, but {listed}")
-    return numbered(given, contours.points.device), list(sizes)
+    names = [name for name, size in sizes.items() if size > 1]
+    if len(names) < 2:
+        raise InputError(f"{purpose} needs two classes of two or more shapes, not {len(names)}")
+    if small := [f"{name!r} has {sizes[name]}" for name in names if sizes[name] < fewest]:
+        raise InputError(f"{purpose} needs {fewest} or more shapes a class, but {_some(small)}")
+    if lone := [repr(name) for name, size in sizes.items() if size == 1]:
+        warnings.warn(f"Left out the classes that have only one shape: {_some(lone)}", stacklevel=3)
+    rows = [row for row, label in enumerate(given) if sizes[label] > 1]
+    classes = numbered([given[row] for row in rows], device)
+    return Labelled(torch.tensor(rows, device=device), classes, names)
+
+
+def _some(texts: list[str]) -> str:
+    return ", ".join(texts[:5]) + (f", and {len(texts) - 5:,} more" if texts[5:] else "")
 
 
 def as_labels(labels: Any) -> Sequence[Hashable]:

@@ -17,6 +17,7 @@ from gpushape.descriptors.embedding import Embedding, to_codes
 from gpushape.errors import InputError
 from gpushape.matching.alignment import Band
 from gpushape.methods.fused import Fusion, View
+from gpushape.outputs import atomic_write, check_output
 
 FORMAT = 1
 MAX_BYTES = 1 << 26
@@ -39,7 +40,7 @@ class Model:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         try:
-            with Path(path).open("rb") as file:
+            with Path(path).expanduser().open("rb") as file:
                 return cls.from_bytes(file.read(MAX_BYTES))
         except OSError as error:
             raise InputError(f"cannot read the model {path}: {error.strerror}") from error
@@ -47,12 +48,8 @@ class Model:
             raise InputError(f"{path}: {error}") from error
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        partial = Path(f"{path}.{os.getpid()}.partial")  # a failed write spares the old file
-        try:
-            partial.write_bytes(self.to_bytes())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with atomic_write(check_output(path)) as file:
+            file.write(self.to_bytes())
 
     def to_bytes(self) -> bytes:
         embedding = self.embedding

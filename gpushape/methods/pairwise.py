@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gpushape.compute.devices import cpu_for_mps
 from gpushape.errors import InputError
 from gpushape.geometry import as_contours, pack
 from gpushape.matching.diffusion import lcdp
@@ -15,6 +16,7 @@ from gpushape.methods.named import get_method
 MAX_PAIRS = 10**10  # 40 GB of distances
 
 
+@cpu_for_mps
 def pairwise(
     queries: Any,
     gallery: Any = None,

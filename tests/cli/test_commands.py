@@ -148,6 +148,30 @@ def test_upkeep(indexed):
     assert segment.stem in done.err
 
 
+def test_a_dry_run_lists_what_a_removal_removes(indexed):
+    where = "--where", "holes=0 and id in (a-0.png, 'b-1.png')"
+    assert indexed("remove ix --dry-run", *where).out.split() == ["a-0.png", "b-1.png"]
+    assert indexed("remove ix", *where).out.startswith("2 removed")
+
+
+def test_splits_are_no_classes_and_a_lone_shape_is_left_out(run):
+    for n, file in enumerate(sorted(Path("pictures").iterdir())):
+        os.renames(file, f"set/{('train', 'val')[n % 2]}/{file.name if n else 'lone-1.png'}")
+    done = run("evaluate set --method fast --format jsonl")
+    assert (done.rows[0]["shapes"], done.rows[0]["classes"]) == (17, 3)
+    assert "--labels names" in done.err
+    assert "only one shape: 'lone'" in done.err
+
+
+def test_a_terminal_that_lacks_an_ids_letters_spells_them_out(run, monkeypatch):
+    os.renames("pictures/a-0.png", "leaves/葉.png")
+    run("index leaves --out ix")
+    monkeypatch.setattr(sys, "stdout", terminal := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert run("search ix leaves").code == run("search --help").code == 0
+    terminal.seek(0)
+    assert "\\u8449.png" in terminal.read()
+
+
 def test_duplicates_and_outliers(run):
     Path("test").mkdir()
     Image.open("pictures/c-3.png").transpose(Image.Transpose.TRANSPOSE).save("test/leak.png")
@@ -225,9 +249,22 @@ def test_the_demo_finds_its_copies_and_can_be_rerun(run):
         ("inspect pictures/a-0.png --out pictures/a-0.png", "inputs"),
         ("evaluate pictures --labels folders", "class folder"),
         ("demo --out pictures", "other files"),
+        ("inspect pictures --out pictures/a-0.png", "inputs"),
+        ("distances . --out data/stack.npz", "inputs"),
+        ("export ix --out data/stack.npz", "inputs"),
+        ("fit pictures --out pictures/a-0.png", "inputs"),
+        ("fit pictures --out data/stack.npz", "not a model"),
+        ("fit pictures --out ix/catalogue.sqlite", "inside the index"),
+        ("search ix pictures --html ix/page.html", "inside the index"),
+        ("index pictures --out ix/new", "inside the index"),
+        ("remove ix --where area!=big", "numbers"),
+        ("remove ix --dry-run nobody", "nobody"),
     ],
 )
 def test_a_mistake_gets_one_line_and_changes_nothing(indexed, line, cause):
+    Path("data").mkdir()
+    np.savez("data/stack.npz", gpushape.generate(2))
+    indexed("index data --out ix")
     before = {path: path.stat().st_mtime_ns for path in Path().rglob("*.*")}
     done = indexed(line)
     [message] = done.err.splitlines()

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from gpushape import InputError, generate, kernels, resample
-from gpushape.compute import products, tiling
+from gpushape import InputError, ShapeEncoder, chi2, generate, kernels, lcdp, pairwise, resample
+from gpushape.compute import devices, dispatch, products, tiling
+from gpushape.compute.chunks import chunks
 from gpushape.compute.threads import in_threads
 
 CPU = torch.device("cpu")
@@ -46,10 +47,10 @@ def test_a_matrix_is_filled_in_blocks(symmetric):
     assert torch.equal(tiling.pair_matrix(band, (203, 203), 1 << 20, CPU, symmetric), x.outer(x))
 
 
-@pytest.mark.parametrize("has_int8", [False, products._CPU_HAS_INT8])
+@pytest.mark.parametrize("has_int8", [False, products.cpu_has_int8()])
 @pytest.mark.parametrize("rows", [0, 1, 37])
 def test_products_are_exact_under_autocast(rows, has_int8, device, monkeypatch):
-    monkeypatch.setattr(products, "_CPU_HAS_INT8", has_int8)
+    monkeypatch.setattr(products, "cpu_has_int8", lambda: has_int8)
     a, b = torch.randint(-127, 128, (2, 37, 128), generator=torch.Generator().manual_seed(0))
     with torch.autocast(device.type):
         found = products.inner_products(a[:rows].to(device, torch.int8), b.to(device, torch.int8))
@@ -85,3 +86,46 @@ def test_triton_kernels_without_a_gpu(mode):
     checked = run_python(Path(__file__).with_name("triton_check.py"), mode).stdout.split()
     files = Path(tiling.__file__).parents[1].glob("*/kernels/*_cuda.py")
     assert {*checked, "angles"} == {file.stem.removesuffix("_cuda") for file in files}
+
+
+def test_chunks_end_at_a_length_or_a_weight():
+    assert list(chunks(range(5), 2)) == [[0, 1], [2, 3], [4]]
+    assert list(chunks(range(6), iter([1, 2, 9, 9]))) == [[0], [1, 2], [3, 4, 5]]
+    assert list(chunks([9, 1, 1, 1, 4, 1], 3, int, 5)) == [[9], [1, 1, 1], [4, 1]]
+
+
+@pytest.mark.skipif(not find_spec("triton"), reason="needs Triton")
+@pytest.mark.parametrize("lack", ["headers", "a working build"])
+def test_a_toolchain_that_cannot_build_means_plain_torch(monkeypatch, tmp_path, lack):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
+    if lack == "headers":
+        monkeypatch.setattr(dispatch.sysconfig, "get_config_var", lambda name: str(tmp_path))
+        monkeypatch.setattr(dispatch.sysconfig, "get_path", lambda name: str(tmp_path))
+    else:
+        monkeypatch.setattr(dispatch, "import_module", lambda name: subprocess.check_call("false"))
+    assert not dispatch._triton_runs.__wrapped__(torch.device("cuda"))
+
+
+class OnMps(torch.Tensor):
+    """Stands in for an MPS tensor: it can only be moved."""
+
+    is_mps = True
+
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        assert function.__name__ in ("cpu", "detach", "__get__"), f"{function} ran on MPS"
+        with torch._C.DisableTorchFunctionSubclass():
+            result = function(*args, **kwargs or {})
+            return result.clone() if function.__name__ == "cpu" else result
+
+
+@pytest.mark.parametrize("call", [pairwise, ShapeEncoder(), chi2, lcdp])
+def test_mps_tensors_are_computed_on_the_cpu(call):
+    given = generate(3) if call not in (chi2, lcdp) else pairwise(generate(3))
+    assert torch.equal(call(given.as_subclass(OnMps)), call(given))
+    assert devices.choose_device("mps") == CPU
+
+
+def test_the_submodules_that_the_docs_name_load_on_use():
+    job = "import gpushape; print(gpushape.io.load.__name__, gpushape.index.join.__name__)"
+    assert run_python("-c", job).stdout.split() == ["load", "join"]

@@ -98,7 +98,7 @@ def test_evaluate_reports_each_class(device):
     [
         ("aab", "4 shapes but 3 labels"),
         (["a", "a", None, "b"], "shape 2 has no label"),
-        ("aaab", "'b' has 1"),
+        ("aaab", "two classes of two or more"),
         ("aaaa", "two classes"),
     ],
 )
@@ -110,3 +110,12 @@ def test_bad_labels_name_the_cause(labels, message):
 def test_too_few_shapes_for_five_folds():
     with pytest.raises(InputError, match="five-fold selection needs 5 or more"):
         protocols.five_fold(generate(8), "aaaabbbb")
+
+
+def test_a_class_of_one_is_left_out_with_a_warning():
+    contours, labels = families(4, 3, strength=2)
+    with pytest.warns(UserWarning, match="only one shape: 'lone'"):
+        found = evaluate(contours[[5, *range(12)]], ["lone", *labels.tolist()], "fast")
+    expected = evaluate(contours, labels, "fast")
+    assert (found.shapes, found.bulls_eye) == (12, expected.bulls_eye)
+    assert [c.example - 1 for c in found.classes] == [c.example for c in expected.classes]

@@ -112,6 +112,8 @@ def test_an_empty_mask_keeps_its_row(device):
     [
         lambda m: m.to(torch.uint8) * 255,
         lambda m: m.long() * 256,
+        lambda m: m.long() * 2 - 1,
+        lambda m: iter([m]),
         lambda m: m.half(),
         lambda m: m * 0.8 + 0.1,
         lambda m: m[:, None],
@@ -147,3 +149,10 @@ def test_errors_name_the_item():
         trace(np.zeros((40, 50, 3), np.uint8))
     with pytest.raises(InputError, match="limit"):
         trace(torch.ones(1, 1, dtype=torch.bool).expand(40_000, 40_000))
+
+
+@pytest.mark.parametrize("row", [1, -2, np.int64(1), torch.tensor(1), np.array(1)])
+def test_one_row_is_still_a_batch(row):
+    contours = trace([spiral(size) for size in (9, 11, 13)])
+    assert torch.equal(contours[row].points, contours.points[1:2])
+    assert contours[row].area.shape == (1,)

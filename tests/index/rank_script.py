@@ -4,7 +4,8 @@ import os
 import signal
 import sys
 
-from gpushape.index import ShapeIndex, ingest, join
+from gpushape.index import ShapeIndex, join
+from gpushape.index.writing import ingest
 
 folder, path = sys.argv[1:]
 ingest.COMMIT_ROWS = ingest._CHUNK_ENTRIES = 2
@@ -12,11 +13,11 @@ ingest._CHUNKS_A_ROUND = 1
 stream = ingest.stream
 
 
-def fatal(entries, *arguments):
+def fatal(entries, *arguments, **options):
     entries = list(entries)
     if os.environ["RANK"] == "1" and entries[0].name >= "0012.png":
         os.kill(os.getpid(), signal.SIGKILL)
-    return stream(entries, *arguments)
+    return stream(entries, *arguments, **options)
 
 
 ingest.stream = fatal

@@ -6,7 +6,8 @@ from index_support import outlines
 
 import gpushape
 from gpushape.geometry import rasterize
-from gpushape.index import ShapeIndex, duplicates
+from gpushape.index import ShapeIndex
+from gpushape.index.analysis import duplicates
 
 
 def disguised(shapes, seed=0):

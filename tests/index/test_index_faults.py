@@ -7,12 +7,16 @@ import resource
 import shutil
 import signal
 import sys
+import threading
 
+import numpy as np
 import pytest
 from index_support import assert_holds, exit_code, forked, outlines, picture_folder
 
 from gpushape.errors import StorageError
-from gpushape.index import ShapeIndex, ingest, store, writer
+from gpushape.index import ShapeIndex
+from gpushape.index.storage import connections, store
+from gpushape.index.writing import ingest
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="needs fork"),
@@ -158,11 +162,11 @@ def test_writers_take_turns(tmp_path):
 
 
 def test_a_second_writer_is_told_and_a_dead_one_holds_no_lock(stored, monkeypatch):
-    monkeypatch.setattr(store, "WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(connections, "WAIT_SECONDS", 0.05)
     holding = multiprocessing.get_context("fork").Event()
 
     def hold():
-        with writer.writing(store.Folder(stored)):
+        with store.Folder(stored).lock():
             holding.set()
             signal.pause()
 
@@ -190,7 +194,11 @@ def test_a_reader_during_compaction_sees_one_whole_state(stored, monkeypatch, mo
             index.compact()
 
     compactor = forked(compact)
-    module, name = ("snapshot", "Gallery") if moment == "before mapping" else ("search", "_scan")
+    module, name = (
+        ("storage.snapshot", "Gallery")
+        if moment == "before mapping"
+        else ("searching.search", "_scan")
+    )
     original = getattr(sys.modules[f"gpushape.index.{module}"], name)
 
     def interrupted(*arguments):
@@ -204,3 +212,68 @@ def test_a_reader_during_compaction_sees_one_whole_state(stored, monkeypatch, mo
         assert found[0] == 3
         assert sorted(found) == ([3, 4, 5] if moment == "before mapping" else [1, 2, 3, 4, 5])
         assert index.ids() == [3, 4, 5]
+
+
+@pytest.mark.parametrize("inherited", [False, True])
+def test_a_worker_forked_while_the_index_was_open_undoes_nothing(stored, inherited):
+    opened, added = (multiprocessing.get_context("fork").Event() for _ in range(2))
+    index = ShapeIndex(stored, "cpu")
+    assert len(index) == 5
+
+    def work():
+        own = index if inherited else ShapeIndex(stored, "cpu")
+        assert len(own) == 5
+        opened.set()
+        assert added.wait(60)
+        own.add(SHAPES[7], 7)
+        own.close()
+
+    worker = forked(work)
+    assert opened.wait(60)
+    index.close()
+    with ShapeIndex(stored, "cpu") as again:
+        again.add(SHAPES[6], 6)
+        added.set()
+        assert exit_code(worker) == 0
+        again.add(SHAPES[8], 8)
+    with ShapeIndex(stored, "cpu") as last:
+        assert_holds(last, {n: SHAPES[n] for n in range(1, 9)})
+
+
+def test_forks_amid_other_threads_work_lose_nothing(stored):
+    stop = threading.Event()
+
+    def busy():
+        while not stop.is_set():
+            index.replace(SHAPES[1], 1)
+            index.search(ids=1, method="fast")
+
+    with ShapeIndex(stored, "cpu") as index:
+        (thread := threading.Thread(target=busy)).start()
+        try:
+            workers = [forked(index.add, SHAPES[n], n) for n in range(6, 12)]
+        finally:
+            stop.set()
+            thread.join()
+        assert list(map(exit_code, workers)) == [0] * 6
+        assert_holds(index, {n: SHAPES[n] for n in range(1, 12)})
+
+
+def test_an_interrupted_stack_resumes_at_its_next_piece(tmp_path, monkeypatch):
+    stack = np.zeros((2500, 32, 32), bool)
+    stack[1:, 4:20, 4:9] = True
+    np.save(tmp_path / "a.npy", stack)
+    monkeypatch.setattr(ingest, "COMMIT_ROWS", 1)
+    handled = []
+
+    def progress(count, skipped):
+        handled.append(count)
+        if sum(handled) == 2047:
+            raise KeyboardInterrupt
+
+    with ShapeIndex(tmp_path / "index", "cpu") as index:
+        with pytest.raises(KeyboardInterrupt):
+            index.add_files(tmp_path / "a.npy", workers=0, progress=progress)
+        assert len(index) == 1023
+        summary = index.add(tmp_path / "a.npy")
+        assert (summary.added, summary.unchanged, len(summary.skipped)) == (1476, 1023, 1)

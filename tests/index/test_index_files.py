@@ -2,13 +2,15 @@ import json
 import os
 import shutil
 
+import numpy as np
 import pytest
 import torch
 from index_support import masks, outlines, picture_folder, save
 
 from gpushape.errors import InputError
-from gpushape.index import ShapeIndex, ingest
-from gpushape.io import ReadOptions
+from gpushape.index import ShapeIndex
+from gpushape.index.writing import ingest
+from gpushape.io import ReadOptions, load
 
 
 @pytest.fixture
@@ -51,8 +53,10 @@ def test_a_rerun_reads_only_what_changed(index, folder, monkeypatch):
     os.utime(folder / "0002.png", (1, 1))
     read, stream = [], ingest.stream
 
-    def watched(entries, *arguments):
-        return stream((read.append(entry.name) or entry for entry in entries), *arguments)
+    def watched(entries, *arguments, **options):
+        return stream(
+            (read.append(entry.name) or entry for entry in entries), *arguments, **options
+        )
 
     monkeypatch.setattr(ingest, "stream", watched)
     assert counts(index.add(folder)) == (1, 1, 4, 0)
@@ -63,14 +67,15 @@ def test_a_rerun_reads_only_what_changed(index, folder, monkeypatch):
 
 @pytest.mark.parametrize("together", [True, False])
 @pytest.mark.parametrize("seed", [0, 1])
-def test_two_sources_that_clash_are_an_error(index, folder, tmp_path, together, seed):
+def test_sources_with_equal_names_stand_side_by_side(index, folder, tmp_path, together, seed):
     other = picture_folder(tmp_path / "other", 5, seed)
     if not together:
         index.add(folder)
-    before = index.outlines(index.ids())
-    with pytest.raises(InputError, match=r"0000\.png.*pictures.*other"):
-        index.add([folder, other] if together else other)
-    assert torch.equal(index.outlines(index.ids()), before)
+    assert index.add([folder, other] if together else other).prefixed == 5
+    assert index.ids() == [f"{prefix}{n:04}.png" for prefix in ("", "other/") for n in range(5)]
+    index.remove(index.ids()[:5])
+    save(masks(1, seed=2)[0], other / "0001.png")
+    assert counts(index.add(other.rename(tmp_path / "renamed"))) == (0, 1, 4, 0)
 
 
 def test_one_source_given_twice_is_no_clash(index, folder):
@@ -81,9 +86,79 @@ def test_a_moved_folder_is_recognised_but_a_stranger_is_not(index, folder, tmp_p
     index.add(folder)
     moved = folder.rename(tmp_path / "moved")
     assert counts(index.add(moved)) == (0, 0, 5, 0)
+    stranger = picture_folder(tmp_path / "stranger", 5, seed=1)
+    shutil.copy(moved / "0000.png", stranger)
     shutil.rmtree(moved)
-    with pytest.raises(InputError, match="moved"):
-        index.add(picture_folder(tmp_path / "stranger", 5, seed=1))
+    assert counts(index.add(stranger)) == (4, 0, 1, 0)
+
+
+def test_a_file_never_inherits_the_shapes_of_a_deleted_namesake(index, tmp_path):
+    shapes = (outlines(3) * 100).tolist()
+    for name, held in (("train", shapes[:2]), ("val", [None, None, shapes[2]])):
+        (tmp_path / name).mkdir()
+        write_features(tmp_path / name / "a.json", held)
+    index.add(tmp_path / "train" / "a.json")
+    shutil.rmtree(tmp_path / "train")
+    for _ in range(2):
+        index.add(tmp_path / "val" / "a.json")
+        (tmp_path / "val" / "a.json").touch()
+    assert index.ids() == ["a.json#0", "a.json#1", "val/a.json#2"]
+
+
+@pytest.mark.parametrize("archive", [False, True])
+def test_a_moved_source_keeps_its_edited_file(index, folder, tmp_path, archive):
+    def source(folder):
+        return shutil.make_archive(folder, "zip", folder) if archive else folder
+
+    index.add(source(folder))
+    (tmp_path / "pictures.zip").unlink(missing_ok=True)
+    moved = folder.rename(tmp_path / "moved")
+    save(masks(1, seed=1)[0], moved / "0000.png")
+    assert counts(index.add(source(moved))) == (0, 1, 4, 0)
+
+
+def test_a_moved_folder_read_with_other_options_keeps_one_reading(index, folder, tmp_path):
+    index.add(folder)
+    moved = folder.rename(tmp_path / "moved")
+    assert counts(index.add_files(moved, ReadOptions(objects="each"))) == (5, 0, 0, 5)
+
+
+def test_a_stack_that_shrinks_or_empties_loses_those_rows(index, tmp_path):
+    stack = np.zeros((3000, 32, 32), bool)
+    stack[:, 4:20, 4:9] = True
+    np.save(tmp_path / "a.npy", stack)
+    index.add(tmp_path / "a.npy")
+    stack[1024:2048] = False
+    np.save(tmp_path / "a.npy", stack)
+    assert counts(index.add(tmp_path / "a.npy")) == (0, 0, 1976, 1024)
+    np.save(tmp_path / "a.npy", stack[:1000])
+    assert counts(index.add(tmp_path / "a.npy")) == (0, 0, 1000, 976)
+
+
+def test_a_replaced_shape_outlives_its_files_changes(index, folder):
+    index.add(folder)
+    index.replace(masks(1, seed=1), "0001.png")
+    mine = index.outlines("0001.png")
+    (folder / "0001.png").touch()
+    assert [skip.id for skip in index.add(folder).skipped] == ["0001.png"]
+    assert torch.equal(index.outlines("0001.png"), mine)
+    index.remove("0001.png")
+    assert counts(index.add(folder)) == (1, 0, 4, 0)
+
+
+def test_an_edit_that_keeps_size_and_time_is_noticed(tmp_path):
+    file, index = tmp_path / "a.npy", ShapeIndex()
+    for seed in range(4):
+        np.save(file, outlines(1, seed))
+        os.utime(file, (1, 1))
+        assert index.add(file).unchanged == 0
+
+
+def test_globs_and_batches_can_be_added_and_searched_with(index, folder):
+    assert index.add(folder.glob("000[01].png")).added == 2
+    assert index.add(folder.glob("*.gif")).added == 0
+    assert counts(index.add(load(folder))) == (3, 0, 2, 0)
+    assert index.search(folder.glob("0003*"), 1).ids == [["0003.png"]]
 
 
 def test_a_bad_file_is_named_each_time_and_costs_no_stored_shape(index, folder):

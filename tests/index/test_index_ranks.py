@@ -11,7 +11,8 @@ import pytest
 import torch
 from index_support import outlines, picture_folder
 
-from gpushape.index import ShapeIndex, writer
+from gpushape.index import ShapeIndex
+from gpushape.index.writing import writer
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 

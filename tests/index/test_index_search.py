@@ -9,7 +9,10 @@ from index_support import masks, outlines
 import gpushape
 from gpushape.compute import tiling
 from gpushape.errors import InputError
-from gpushape.index import ShapeIndex, gallery, scoring, writer
+from gpushape.index import ShapeIndex
+from gpushape.index.searching import scoring
+from gpushape.index.storage import gallery
+from gpushape.index.writing import writer
 
 SHAPES = outlines(48)
 QUERIES = outlines(3, seed=1)
@@ -96,33 +99,6 @@ def test_a_filter_applies_before_the_top_k(index, method):
 
 
 @pytest.mark.parametrize(
-    ("where", "holds"),
-    [
-        ({"kind": "a"}, lambda n: n % 3 == 0),
-        ({"kind": ["a", "b"], "n": {">": 10, "<=": 20}}, lambda n: n % 3 < 2 and 10 < n <= 20),
-        ({"n": torch.tensor([1, 2, 7])}, lambda n: n in (1, 2)),
-        ({"kind": {">": 5}}, lambda n: False),
-        (["kind != a", "n<9"], lambda n: n % 3 and n < 9),
-        ("touches_border=False", lambda n: True),
-        ("id>=40", lambda n: n >= 40),
-        ("area > 0", lambda n: True),
-        ("kind=' OR 1=1 --", lambda n: False),
-    ],
-)
-def test_filters(index, where, holds):
-    assert index.ids(where) == [n for n in LIVE if holds(n)]
-
-
-def test_filters_take_any_field_name_and_prefer_a_users_own():
-    index = ShapeIndex()
-    odd = "a\"b'.é"
-    index.add(SHAPES[:3], metadata=[{odd: "007", "area": "north"}, {odd: 7}, None])
-    assert index.ids({odd: "007"}) == index.ids({"area": "north"}) == [0]
-    assert index.ids(f"{odd}=7") == [1]
-    assert index.ids({odd: None}) == [2]
-
-
-@pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"k": 0}, "at least 1"),
@@ -131,9 +107,6 @@ def test_filters_take_any_field_name_and_prefer_a_users_own():
         ({"method": "best"}, "best"),
         ({"rerank": "yes"}, "lcdp"),
         ({"where": "knd!=a"}, "'knd'"),
-        ({"where": "area"}, "cannot read"),
-        ({"where": "area>1,5"}, "not a number"),
-        ({"where": {"n": {"~": 1}}}, "cannot filter"),
         ({"ids": 1}, "either"),
     ],
 )
@@ -210,6 +183,37 @@ def test_threads_share_an_index(tmp_path):
             return index.search(SHAPES[row, None], 1, "fast").ids[0][0]
 
         assert list(pool.map(add_and_find, range(12))) == list(range(12))
+
+
+@pytest.mark.parametrize("on_disk", [True, False])
+def test_a_search_keeps_its_state_and_holds_up_no_other_thread(tmp_path, monkeypatch, on_disk):
+    index, read = ShapeIndex(tmp_path if on_disk else None), gallery.Gallery.read
+    index.add(SHAPES[:4])
+
+    def meanwhile():
+        assert index.search(SHAPES[1], 1, "fast").ids == [[1]]
+        index.remove([1, 2])
+        index.compact()
+        return index.ids()
+
+    def interrupted(self, keys):
+        monkeypatch.undo()
+        assert pool.submit(meanwhile).result(20) == [0, 3]
+        return read(self, keys)
+
+    with index, ThreadPoolExecutor(1) as pool:
+        monkeypatch.setattr(gallery.Gallery, "read", interrupted)
+        assert sorted(index.search(SHAPES[0]).ids[0]) == [0, 1, 2, 3]
+        assert len(index) == 2
+
+
+def test_embeddings_are_not_taken_for_a_mask(index):
+    vectors = gpushape.ShapeEncoder()(QUERIES)
+    for given in (vectors, vectors[:1].float().numpy(), (vectors * 320).to(torch.int8)):
+        with pytest.raises(InputError, match="embeddings"):
+            index.search(given)
+    logits = torch.nn.functional.pad(masks(1)[0], (0, 28)) * 8.0 - 4
+    assert index.search(logits).ids == index.search(masks(1)).ids
 
 
 def test_reranking_reaches_past_the_shortlist_but_not_past_the_filter(device):

@@ -3,7 +3,7 @@ import random
 import shutil
 import sqlite3
 from contextlib import closing
-from pathlib import Path
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import numpy as np
 import psutil
@@ -12,7 +12,9 @@ import torch
 from index_support import assert_holds, masks, outlines
 
 from gpushape.errors import InputError, StorageError
-from gpushape.index import ShapeIndex, writer
+from gpushape.index import ShapeIndex
+from gpushape.index.storage.connections import file_uri
+from gpushape.index.writing import writer
 
 
 @pytest.fixture(params=["disk", "memory"])
@@ -208,6 +210,48 @@ def test_verify_notices_a_catalogue_that_lost_a_row(stored):
         catalogue.execute("DELETE FROM items WHERE id = 2")
     with ShapeIndex(stored) as index, pytest.raises(StorageError, match="differs"):
         index.verify()
+
+
+def test_a_mask_of_flags_is_not_a_list_of_ids(index):
+    index.add(outlines(3))
+    flags = torch.tensor([False, False, True])
+    for ids in (flags, flags.numpy(), flags.tolist(), list(flags), True):
+        with pytest.raises(InputError, match="not ids"):
+            index.remove(ids)
+    assert len(index) == 3
+
+
+def test_info_passes_over_a_file_that_a_writer_deletes(stored, monkeypatch):
+    with ShapeIndex(stored) as index:
+        expected, listing = index.info(), Path.iterdir
+        monkeypatch.setattr(Path, "iterdir", lambda path: [*listing(path), path / "gone"])
+        assert index.info() == expected
+
+
+def test_nothing_is_written_inside_an_index(stored, tmp_path):
+    (tmp_path / "link").symlink_to(stored)
+    with ShapeIndex(stored) as index:
+        for write, name in [
+            (index.model.save, "index/catalogue.sqlite"),
+            (index.model.save, "link/catalogue.sqlite"),
+            (index.export, "index/all.npz"),
+            (ShapeIndex, "index/inner"),
+        ]:
+            with pytest.raises(InputError, match="inside the index"):
+                write(tmp_path / name)
+        assert index.verify() == 6
+
+
+@pytest.mark.parametrize(
+    ("path", "uri"),
+    [
+        (PureWindowsPath(r"\\host\share\a b"), "file:////host/share/a%20b"),
+        (PureWindowsPath(r"C:\a#1"), "file:///C:/a%231"),
+        (PurePosixPath("/é?"), "file:///%C3%A9%3F"),
+    ],
+)
+def test_a_catalogues_address_names_no_host(path, uri):
+    assert file_uri(path) == uri
 
 
 def test_exports_hold_the_live_shapes(index, tmp_path):

@@ -14,6 +14,7 @@ MASKS = np.stack([letter(), letter()[::-1], ~letter()])
         MASKS.astype(np.uint8) * 255,
         MASKS.astype(">i8") * 256,
         np.where(MASKS, 0.9, 0.1),
+        MASKS * 2 - 1,
         MASKS[:, None],
         MASKS[..., None],
         np.asfortranarray(MASKS),
@@ -49,9 +50,8 @@ def test_a_large_stack_is_cut_into_entries_without_changing_ids(tmp_path):
     stack = np.zeros((2500, 32, 32), bool)
     stack[:, 4:20, 4:9] = True
     np.save(tmp_path / "a#b.npy", stack)
-    names = [entry.name for entry in io.discover(tmp_path)]
-    assert len(set(names)) == len(names) > 1
-    assert [item.id for item in findings(tmp_path)] == [f"a#b.npy#{row}" for row in range(2500)]
+    assert len(io.pieces(*io.discover(tmp_path))) == 3
+    assert io.load(tmp_path).ids == [f"a#b.npy#{row}" for row in range(2500)]
 
 
 def test_a_bad_row_costs_only_itself(tmp_path):

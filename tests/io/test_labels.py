@@ -14,6 +14,10 @@ IDS = ["a/1.png", "a/2.png", "b/3.png"]
         ("device0-1.gif device0-02.gif sea_snake-1.gif", "device0 device0 sea_snake"),
         ("set/oak1.png set/oak2.png set/elm1.png", "oak oak elm"),
         ("a.csv#oak_1 a.csv#oak_2 a.csv#elm_1", "oak oak elm"),
+        ("train/oak-1.png val/oak-2.png val/elm-1.png train/elm-2.png", "oak oak elm elm"),
+        ("train/oak/1.png Val/oak/2.png test2017/elm/1.png", "oak oak elm"),
+        ("oak/fold1/a.png oak/fold2/a.png elm/fold1/a.png", "oak oak elm"),
+        ("train/1.png train/2.png bus/1.png", "train train bus"),
     ],
 )
 def test_labels_are_found_without_being_told_where(ids, labels):

@@ -50,7 +50,7 @@ def zipped(folder, path):
 def test_a_folder_is_read_as_a_person_would_expect(folder):
     batch = io.load(folder)
     assert batch.ids == ["a.png", "b/c/d.gif", "b/feuille d'érable.PNG", "outline.csv"]
-    assert [batch.entries[place].name for place in batch.origin] == batch.ids
+    assert [receipt.entry.name for receipt in batch.receipts] == batch.ids
     assert batch.contours.points.dtype == torch.float64
     assert not batch.skipped
 
@@ -121,11 +121,10 @@ def test_workers_give_what_one_process_gives(many, tmp_path, archive):
     batches = list(io.stream(io.discover(source), workers=2, batch=50))
     together = io.Batch.cat(batches)
     assert len(batches) > 3
-    assert (together.ids, together.origin) == (alone.ids, alone.origin)
-    assert (together.entries, together.skipped) == (alone.entries, alone.skipped)
+    assert (together.ids, together.receipts) == (alone.ids, alone.receipts)
     assert torch.allclose(together.contours.points, alone.contours.points)
-    assert [skip.entry.name for skip in together.skipped] == ["150.png"]
-    assert len(together.entries) == 300
+    assert [skip.id for skip in together.skipped] == ["150.png"]
+    assert len(together.receipts) == 300
 
 
 @pytest.mark.parametrize("platform", [sys.platform, "darwin"])

@@ -38,7 +38,7 @@ def test_fitting_on_two_shapes_keeps_others_apart():
 def test_fitting_refuses_too_little():
     with pytest.raises(InputError, match="at least two shapes"):
         fit(generate(1))
-    with pytest.raises(InputError, match="'b' has 1"):
+    with pytest.raises(InputError, match="two classes"):
         fit(generate(3), "aab")
 
 

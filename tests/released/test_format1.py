@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from format1_sources import blob, mask
+from format1_sources import blob, mask, write_sources
 
 from gpushape import Model, ShapeEncoder, ShapeIndex, pairwise
+from gpushape.io import ReadOptions
 
 FROZEN = Path(__file__).with_name("format1")
 EXPECTED = json.loads((FROZEN / "expected.json").read_text())
@@ -65,3 +66,13 @@ def test_the_fitted_model_gives_the_released_answers(device):
         np.testing.assert_allclose(found, expected[method], rtol=1e-5)
     vectors = ShapeEncoder(model).float()(shapes).cpu()
     np.testing.assert_allclose(vectors, ARRAYS["vectors"], atol=1e-6)
+
+
+@pytest.mark.parametrize("objects", ["largest", "each"])
+def test_its_files_are_recognised_at_a_new_place(index, tmp_path, objects):
+    write_sources(tmp_path / "moved")
+    np.save(tmp_path / "moved/files/stack.npy", np.load(tmp_path / "moved/files/stack.npy")[:3])
+    summary = index.add_files(tmp_path / "moved/files", ReadOptions(objects=objects))
+    assert summary.prefixed == 0
+    assert sum(str(id_).startswith("stack.npy") for id_ in index.ids()) == 3
+    assert index.verify() == 19 + 1 - 3  # oak/2.png is back

@@ -17,24 +17,23 @@ _PIECE_ROWS = 1024
 
 def cut_stack(entry: Entry) -> Iterator[Entry]:
     """Cuts a large .npy file into pieces, so that workers share it and a build can resume."""
-    if entry.size < _PIECE_BYTES // 16:
+    if entry.size < _PIECE_BYTES // 16 or entry.member or entry.rows:
         yield entry
         return
     stack, _ = _as_stack(_load(entry)[""])
     step = min(max(_PIECE_BYTES // stack[0].nbytes, 1), _PIECE_ROWS)
     for start in range(0, len(stack), step):
         rows = range(start, min(start + step, len(stack)))
-        name = f"{entry.name}#{start}" if start else entry.name
-        yield entry._replace(name=name, size=len(rows) * stack[0].nbytes, rows=rows)
+        size = len(rows) * stack[0].nbytes
+        yield entry._replace(size=size, rows=rows, more=rows.stop < len(stack))
 
 
 def read(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
     arrays = _load(entry)
-    name = entry.name.rpartition("#")[0] if entry.rows and entry.rows.start else entry.name
     columns = {key: array for key, array in arrays.items() if key and array.ndim < 2}
     stacks = {key: array for key, array in arrays.items() if key not in columns}
     for key, array in stacks.items():
-        prefix, mark = (name, "#") if len(stacks) == 1 else (f"{name}#{key}", "/")
+        prefix, mark = (entry.name, "#") if len(stacks) == 1 else (f"{entry.name}#{key}", "/")
         try:
             stack, stacked = _as_stack(array)
         except InputError as error:
@@ -45,6 +44,8 @@ def read(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
             for field, column in columns.items()
             if column.shape == (len(stack),) and column.dtype.kind in "biufU"
         }
+        if entry.rows and entry.rows.stop > len(stack):
+            raise InputError("it changed while it was being read")
         for row in entry.rows or range(len(stack)):
             id = f"{prefix}{mark}{row}" if stacked else prefix
             metadata = {field: values[row] for field, values in fields.items()}

@@ -23,7 +23,8 @@ def is_annotated(picture: Entry) -> bool:
     if picture.is_source:
         return False
     stem = picture.location.rpartition(".")[0]
-    stems = [stem, _swap(stem, "images", "labels")] if "images/" in picture.name else [stem]
+    inside = "images/" in picture.name.removeprefix(picture.prefix)
+    stems = [stem, _swap(stem, "images", "labels")] if inside else [stem]
     locations = (f"{stem}.txt" for stem in stems)
     return any(picture.has_neighbour(at) and holds_labels(picture, at) for at in locations)
 

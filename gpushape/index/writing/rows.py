@@ -6,34 +6,24 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 
 from gpushape.errors import InputError
 from gpushape.geometry import Contours, pack
-from gpushape.index.catalogue import MEASURES, Id
-from gpushape.index.segment import Columns, digest
+from gpushape.index.storage.records import MEASURES, Id
+from gpushape.index.storage.segment import Columns
 from gpushape.methods import Model
 
 Metadata = Sequence[Mapping[str, Any] | None] | Mapping[str, Any]
-
-
-class Source(NamedTuple):
-    """A file, or a part of one, that shapes were read from."""
-
-    name: str
-    path: str
-    stamp: int  # changes with the content and with the reading options
-    skipped: str | None  # JSON: the [id, reason] of each item in it that could not be used
 
 
 @dataclass(frozen=True)
 class Rows:
     ids: list[Id]
     metadata: list[str | None]  # JSON objects
-    sources: list[Source | None]
     measures: np.ndarray  # float64 [n, len(MEASURES)]
     columns: Columns  # keys are given out when the rows are committed
 
@@ -47,26 +37,20 @@ class Rows:
         contours: Contours,
         ids: list[Id],
         metadata: list[str | None],
-        sources: list[Source | None],
     ) -> Self:
         """Works on the contours' device; only the bytes to be stored leave it."""
         outlines = pack(contours)
-        codes, steps, frame = (
-            tensor.detach().contiguous().cpu().numpy()
-            for tensor in (model.encode(outlines.steps), outlines.steps, outlines.frame)
-        )
         measures = torch.stack([getattr(contours, name).double() for name in MEASURES], dim=1)
         perimeter = measures[:, MEASURES.index("perimeter")]
         perimeter.copy_(perimeter.float())  # the later digits vary with the order of summing
-        columns = Columns(np.zeros(len(ids), np.int64), codes, steps, frame, digest(steps, frame))
-        return cls(ids, metadata, sources, measures.detach().cpu().numpy(), columns)
+        columns = Columns.of(outlines, model.encode(outlines.steps))
+        return cls(ids, metadata, measures.detach().cpu().numpy(), columns)
 
     @classmethod
     def cat(cls, parts: Sequence[Self]) -> Self:
         return cls(
             list(chain.from_iterable(part.ids for part in parts)),
             list(chain.from_iterable(part.metadata for part in parts)),
-            list(chain.from_iterable(part.sources for part in parts)),
             np.concatenate([part.measures for part in parts]),
             Columns.cat([part.columns for part in parts]),
         )
@@ -77,6 +61,11 @@ def as_id(value: Any) -> Id:
         if "\0" in value or value.encode(errors="replace").decode() != value:
             raise InputError(f"the id {value!r} is not plain text")
         return str(value)
+    if isinstance(value.tolist() if hasattr(value, "tolist") else value, bool):
+        raise InputError(
+            "True and False are not ids; to choose by a mask, pass the ids that it selects, "
+            "such as itertools.compress(index.ids(), mask)"
+        )
     try:
         number = operator.index(value)
     except TypeError:

@@ -3,39 +3,23 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from gpushape.compute.tiling import tiled
-from gpushape.index.catalogue import Catalogue
-from gpushape.index.segment import Columns, Segment, checked
-from gpushape.index.store import Store
+from gpushape.index.storage.records import SegmentRecord
+from gpushape.index.storage.segment import Columns, Segment, checked
+from gpushape.index.storage.store import Store
 
 BLOCK_ROWS = 1 << 22  # of codes joined on a GPU: few launches a search, little to reload an add
 SMALL_ROWS = 1 << 14  # a smaller segment is merged into a later one
 
 
-class Record(NamedTuple):
-    """A row of the catalogue's `segments` table."""
-
-    first_key: int
-    name: str
-    rows: int
-    removed: bytes  # int64 keys
-
-    @property
-    def live(self) -> int:
-        return self.rows - len(self.removed) // 8
-
-
-def records(catalogue: Catalogue) -> list[Record]:
-    return [Record(*row) for row in catalogue.run("SELECT * FROM segments ORDER BY first_key")]
-
-
-def by_segment(listed: Sequence[Record], keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+def by_segment(
+    listed: Sequence[SegmentRecord], keys: np.ndarray
+) -> Iterator[tuple[int, np.ndarray]]:
     """Cuts ascending keys into the runs that one segment holds, each with the segment's place."""
     edges = [*np.searchsorted(keys, [record.first_key for record in listed]).tolist(), len(keys)]
     for place in range(len(listed)):
@@ -45,7 +29,7 @@ def by_segment(listed: Sequence[Record], keys: np.ndarray) -> Iterator[tuple[int
 
 @dataclass
 class Part:
-    record: Record
+    record: SegmentRecord
     segment: Segment
 
     @cached_property
@@ -76,7 +60,7 @@ class Gallery:
     def __init__(
         self,
         store: Store,
-        listed: Sequence[Record],
+        listed: Sequence[SegmentRecord],
         device: torch.device,
         previous: "Gallery | None" = None,
     ) -> None:
@@ -87,7 +71,7 @@ class Gallery:
         self.device = device
         self.count = sum(record.live for record in listed)
         self._shards: dict[tuple[int, int], Gallery] = {}
-        self._resident: dict[tuple[Record, ...], tuple[Tensor, Tensor]] = {
+        self._resident: dict[tuple[SegmentRecord, ...], tuple[Tensor, Tensor]] = {
             block: tensors
             for block, tensors in (previous._resident if previous else {}).items()
             if set(block) <= set(listed)
@@ -126,10 +110,9 @@ class Gallery:
         blocks = {tuple(part.record for part in block): block for block in self._blocks()}
         self._resident = {name: held for name, held in self._resident.items() if name in blocks}
         for name, block in blocks.items():
-            if name not in self._resident and (held := self._upload(block)):
-                self._resident[name] = held
-            if name in self._resident:
-                yield self._resident[name]
+            if held := self._resident.get(name) or self._upload(block):
+                self._resident = self._resident | {name: held}  # other threads may be reading it
+                yield held
             else:
                 yield from (part.codes() for part in block)
 

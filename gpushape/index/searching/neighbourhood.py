@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from gpushape.index.gallery import Gallery
-from gpushape.index.scoring import nearest_codes
+from gpushape.index.searching.scoring import nearest_codes
+from gpushape.index.storage.gallery import Gallery
 
 _SEEDS = (15, 40)  # in each round, how many of the best so far bring in their neighbours
 _DEPTH = 40  # neighbours of each seed

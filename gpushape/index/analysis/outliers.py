@@ -8,10 +8,10 @@ import xxhash
 from torch import Tensor
 
 from gpushape.errors import InputError
-from gpushape.index.catalogue import Id
-from gpushape.index.gallery import Gallery
-from gpushape.index.scoring import nearest_codes
-from gpushape.index.snapshot import Snapshot
+from gpushape.index.searching.scoring import nearest_codes
+from gpushape.index.storage.gallery import Gallery
+from gpushape.index.storage.records import Id
+from gpushape.index.storage.snapshot import Snapshot
 
 NEIGHBOURS = 5  # a mean over several, so that a copy or two of an odd shape cannot hide it
 _QUERY_ROWS = 1 << 13
@@ -51,7 +51,12 @@ def find_outliers(
     worst = np.argsort(-score, kind="stable")[:count]
     pairs = np.concatenate(closest)[kind[worst]]
     nearest = np.where(pairs[:, 0] == keys[worst], pairs[:, 1], pairs[:, 0])
-    rows = zip(snapshot.ids(keys[worst]), score[worst].tolist(), snapshot.ids(nearest), strict=True)
+    rows = zip(
+        snapshot.catalogue.ids(keys[worst]),
+        score[worst].tolist(),
+        snapshot.catalogue.ids(nearest),
+        strict=True,
+    )
     return [Outlier(*row) for row in rows]
 
 

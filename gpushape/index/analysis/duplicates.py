@@ -14,12 +14,12 @@ import torch
 from torch import Tensor
 
 from gpushape.errors import InputError
-from gpushape.index.catalogue import Id
-from gpushape.index.gallery import Gallery, has_room
-from gpushape.index.overlay import overlay_gaps
-from gpushape.index.scoring import nearest_codes
-from gpushape.index.snapshot import Snapshot
+from gpushape.index.searching.scoring import nearest_codes
+from gpushape.index.storage.gallery import Gallery, has_room
+from gpushape.index.storage.records import Id
+from gpushape.index.storage.snapshot import Snapshot
 from gpushape.matching.nearest import Nearest, code_distances
+from gpushape.matching.overlay import overlay_gaps
 from gpushape.methods import Model
 
 THRESHOLD = 0.013  # of the RMS radius; scripts/benchmarks/indexing.py measures what it finds
@@ -139,4 +139,6 @@ def _named(links: list[Link], snapshot: Snapshot, reference: Snapshot) -> list[D
     if not links:
         return []
     copies, originals, gaps = zip(*sorted(links, key=lambda link: link[1::-1]), strict=True)
-    return list(map(Duplicate, snapshot.ids(copies), reference.ids(originals), gaps))
+    return list(
+        map(Duplicate, snapshot.catalogue.ids(copies), reference.catalogue.ids(originals), gaps)
+    )

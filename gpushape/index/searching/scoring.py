@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gpushape.compute.ragged import spread
 from gpushape.compute.tiling import tiled
-from gpushape.index.gallery import Gallery
+from gpushape.index.storage.gallery import Gallery
 from gpushape.matching.nearest import Nearest
 from gpushape.methods import Method
 

@@ -7,9 +7,10 @@ from typing import Self
 
 import numpy as np
 import xxhash
+from torch import Tensor
 
 from gpushape.errors import StorageError
-from gpushape.geometry import POINTS
+from gpushape.geometry import POINTS, Outlines
 
 
 def digest(steps: np.ndarray, frame: np.ndarray) -> np.ndarray:
@@ -38,6 +39,14 @@ class Columns:
     def cat(cls, parts: Sequence[Self]) -> Self:
         names = [field.name for field in fields(cls)]
         return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+
+    @classmethod
+    def of(cls, outlines: Outlines, codes: Tensor | None = None) -> Self:
+        steps, frame = (tensor.contiguous().cpu().numpy() for tensor in outlines)
+        keys = np.zeros(len(steps), np.int64)
+        return cls(
+            keys, keys if codes is None else codes.cpu().numpy(), steps, frame, digest(steps, frame)
+        )
 
     @classmethod
     def none(cls) -> Self:

@@ -10,9 +10,8 @@ from torch import Tensor
 
 from gpushape.compute.tiling import tiled
 from gpushape.errors import InputError
-from gpushape.index.gallery import Gallery, Record
-from gpushape.index.neighbourhood import widened
-from gpushape.index.scoring import (
+from gpushape.index.searching.neighbourhood import widened
+from gpushape.index.searching.scoring import (
     DESCRIBED_BYTES,
     Ranking,
     merged,
@@ -21,7 +20,9 @@ from gpushape.index.scoring import (
     ranked,
     rescore,
 )
-from gpushape.index.store import Store
+from gpushape.index.storage.gallery import Gallery
+from gpushape.index.storage.records import SegmentRecord
+from gpushape.index.storage.store import Store
 from gpushape.index.team import Team
 from gpushape.methods import Method, Model, get_method, rerank
 
@@ -162,7 +163,7 @@ def _refine(
 def _scan_shard(
     team: Team,
     store: Store,
-    listed: list[Record],
+    listed: list[SegmentRecord],
     plan: Plan,
     count: int,
     steps: Tensor,
@@ -176,7 +177,7 @@ def _scan_shard(
 def _refine_share(
     team: Team,
     store: Store,
-    listed: list[Record],
+    listed: list[SegmentRecord],
     plan: Plan,
     k: int,
     allowed: Tensor | None,

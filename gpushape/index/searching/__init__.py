@@ -1,0 +1,1 @@
+"""From queries and filters to ranked matches."""

@@ -1,0 +1,1 @@
+"""What an index keeps: immutable segments of shapes, and one SQLite catalogue that lists them."""

@@ -1,0 +1,59 @@
+"""The rows of the catalogue's tables."""
+
+import json
+import os
+from typing import Any, NamedTuple
+
+Id = str | int
+
+MEASURES = ("area", "perimeter", "holes", "parts", "touches_border")
+
+
+class ShapeRecord(NamedTuple):
+    key: int
+    id: Id
+    source: int | None  # the number of the file that owns it
+    metadata: str | None  # a JSON object
+    area: float
+    perimeter: float
+    holes: int
+    parts: int
+    touches_border: int
+
+    def fields(self) -> dict[str, Any]:
+        """The measures, then its own metadata."""
+        measures = dict(zip(MEASURES, (*self[4:-1], bool(self.touches_border)), strict=True))
+        return measures | json.loads(self.metadata or "{}")
+
+
+class SegmentRecord(NamedTuple):
+    first_key: int
+    name: str
+    rows: int
+    removed: bytes  # int64 keys
+
+    @property
+    def live(self) -> int:
+        return self.rows - len(self.removed) // 8
+
+
+class FileRecord(NamedTuple):
+    """A file, or a member of an archive, that shapes were read from."""
+
+    number: int  # 0 until it is stored
+    name: str  # what its shapes' ids begin with
+    place: str  # its path inside its source: the name, less any folders that tell it from another
+    path: str
+    stamp: int | None  # of its status and the options when last read; None to read it again
+    digest: int | None  # of its bytes
+    skipped: str | None  # JSON: the [id, reason] of each item in it that gave no shape
+
+
+def origin_of(path: str, place: str) -> str:
+    """The source's folder, which is stored once for all its files, or else the whole path."""
+    tail = os.sep + place.replace("/", os.sep)
+    return path[: 1 - len(tail)] if path.endswith(tail) else path
+
+
+def path_in(origin: str, place: str) -> str:
+    return origin + place.replace("/", os.sep) if origin.endswith(os.sep) else origin

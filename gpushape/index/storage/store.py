@@ -1,0 +1,165 @@
+"""Where an index lives: in a folder, or in memory. Both offer the same few operations."""
+
+import re
+import sqlite3
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.numpy import save
+from safetensors.torch import load_file
+
+from gpushape.errors import StorageError
+from gpushape.index.storage.catalogue import Catalogue
+from gpushape.index.storage.connections import Database, MemoryDatabase
+from gpushape.index.storage.segment import Columns, Segment, damaged
+from gpushape.outputs import CATALOGUE, LOCK, atomic_write, check_outside_indexes
+
+_SEGMENT = re.compile(r"([0-9a-f]{32})\.safetensors|\.?[0-9a-f]+\.partial")
+
+
+class Store(ABC):
+    label: str
+    database: Database | MemoryDatabase
+
+    @contextmanager
+    def errors(self) -> Iterator[None]:
+        """Turns a failure of SQLite or of the file system into an error that names the index."""
+        try:
+            yield
+        except (sqlite3.DatabaseError, OSError) as error:
+            raise StorageError(f"cannot use the index {self.label}: {error}") from error
+
+    @contextmanager
+    def connected(self, write: bool = False) -> Iterator[Catalogue]:
+        with self.errors(), self.database.connection(write) as connection:
+            yield Catalogue(connection)
+
+    @contextmanager
+    def transaction(self, write: bool = False) -> Iterator[Catalogue]:
+        with self.connected(write) as catalogue, catalogue.transaction(write):
+            yield catalogue
+
+    def exists(self) -> bool:
+        with self.connected() as catalogue:
+            return not catalogue.is_blank()
+
+    def create(self, model: bytes) -> None:
+        with self.lock(), self.connected(write=True) as catalogue:
+            if catalogue.is_blank():  # unless another process was quicker
+                catalogue.create(model)
+
+    @abstractmethod
+    def lock(self) -> AbstractContextManager[object]:
+        """Admits one writer."""
+
+    @abstractmethod
+    def read(self, name: str) -> Segment:
+        """A segment, which stays readable after its deletion."""
+
+    @abstractmethod
+    def write(self, name: str, columns: Columns) -> None: ...
+
+    @abstractmethod
+    def sweep(self, keep: Collection[str]) -> None:
+        """Deletes the segments that were replaced, or never committed."""
+
+    @abstractmethod
+    def size(self) -> int: ...
+
+
+class Folder(Store):
+    database: Database
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        self.label = str(path)
+        self.database = Database(self.path / CATALOGUE)
+
+    def exists(self) -> bool:
+        """False for nothing, an empty folder, or what an interrupted creation left behind."""
+        with self.errors():
+            if not self.path.exists():
+                return False
+            if not self.path.is_dir():
+                raise StorageError(f"{self.label} is a file, and an index is a folder")
+            names = {file.name for file in self.path.iterdir()}
+        if CATALOGUE in names and super().exists():
+            return True
+        if any(map(_SEGMENT.fullmatch, names)):
+            raise damaged(f"the catalogue of {self.label}", "is missing or empty")
+        if any(not name.startswith((CATALOGUE, LOCK, ".DS_Store")) for name in names):
+            raise StorageError(
+                f"{self.label} holds other files and is not a gpushape index; "
+                "an index needs a new or empty folder"
+            )
+        return False
+
+    def create(self, model: bytes) -> None:
+        check_outside_indexes(self.path)
+        with self.errors():
+            self.path.mkdir(parents=True, exist_ok=True)
+        super().create(model)
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            with self.errors():
+                stack.enter_context(self.database.writer_lock(self.path / LOCK))
+            yield
+
+    def read(self, name: str) -> Segment:
+        try:
+            tensors = load_file(self.path / f"{name}.safetensors")  # mapped, with no handle kept
+            return Segment(name, Columns(**{key: t.numpy() for key, t in tensors.items()}))
+        except (OSError, RuntimeError, SafetensorError, TypeError) as error:
+            raise damaged(f"segment {name}", f"cannot be read ({error})") from error
+
+    def write(self, name: str, columns: Columns) -> None:
+        with atomic_write(self.path / f"{name}.safetensors") as file:
+            file.write(save(vars(columns)))
+
+    def sweep(self, keep: Collection[str]) -> None:
+        for file in self.path.iterdir():
+            if (match := _SEGMENT.fullmatch(file.name)) and match[1] not in keep:
+                with suppress(OSError):  # Windows keeps a mapped file; a later sweep gets it
+                    file.unlink()
+
+    def size(self) -> int:
+        total = 0
+        with self.errors():
+            for file in self.path.iterdir():
+                with suppress(FileNotFoundError):  # a writer has just swept it
+                    total += file.stat().st_size
+        return total
+
+
+class Memory(Store):
+    label = "in memory"
+    database: MemoryDatabase
+
+    def __init__(self) -> None:
+        self.database = MemoryDatabase()
+        self._segments: dict[str, Columns] = {}
+
+    def transaction(self, write: bool = False) -> AbstractContextManager[Catalogue]:  # type: ignore[override]
+        return super().transaction(write) if write else self.connected()  # a view never changes
+
+    def lock(self) -> AbstractContextManager[object]:
+        return self.database.writer_lock()
+
+    def read(self, name: str) -> Segment:
+        if (columns := self._segments.get(name)) is None:
+            raise damaged(f"segment {name}", "is gone")
+        return Segment(name, columns)
+
+    def write(self, name: str, columns: Columns) -> None:
+        self._segments = self._segments | {name: columns}
+
+    def sweep(self, keep: Collection[str]) -> None:
+        self._segments = {name: self._segments[name] for name in keep}
+
+    def size(self) -> int:
+        return sum(c.nbytes for columns in self._segments.values() for c in vars(columns).values())

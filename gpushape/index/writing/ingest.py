@@ -1,0 +1,116 @@
+"""Streams files into an index. Reading, encoding and committing overlap, in flat memory."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import torch
+
+from gpushape.compute.chunks import chunks
+from gpushape.index.results import Summary
+from gpushape.index.storage.store import Store
+from gpushape.index.team import Team
+from gpushape.index.writing.files import Files
+from gpushape.index.writing.rows import Rows, metadata_text
+from gpushape.io import Entry, ReadOptions, Receipt, Skipped, Sources, discover, stream
+from gpushape.io.discovery import as_paths
+from gpushape.io.streaming import size_of
+from gpushape.methods import Model
+
+Progress = Callable[[int, list[Skipped]], None]
+
+COMMIT_ROWS = 1 << 14
+COMMIT_SECONDS = 5.0  # the most work that an interruption can cost, besides one batch
+_BATCH_ROWS = {"cpu": 512, "cuda": 2048}
+_CHUNK_ENTRIES = 128
+_CHUNK_BYTES = 4 << 20
+_CHUNKS_A_ROUND = 64  # for each rank: enough to repay starting its reading processes
+
+
+class Encoded(NamedTuple):
+    """What some whole entries gave."""
+
+    receipts: list[Receipt]
+    rows: Rows
+    summary: Summary
+
+
+@dataclass(frozen=True)
+class Encoder:
+    model: Model
+    options: ReadOptions
+    workers: int | None
+
+    def encode(self, entries: Iterable[Entry | Skipped], device: torch.device) -> Iterator[Encoded]:
+        size = _BATCH_ROWS[device.type]
+        for batch in stream(entries, self.options, self.workers, size, digests=True):
+            texts = [metadata_text(fields) if fields else None for fields in batch.metadata]
+            rows = Rows.encode(self.model, batch.contours.to(device), list(batch.ids), texts)
+            several = int((batch.contours.parts > 1).sum())
+            summary = Summary(several_objects=several, skipped=batch.skipped)
+            yield Encoded(batch.receipts, rows, summary)
+
+
+def ingest(
+    store: Store, sources: Sources, encoder: Encoder, team: Team, progress: Progress
+) -> Summary:
+    find, summary = partial(discover, as_paths(sources), encoder.options), Summary()
+
+    def report(part: Summary, read: int = 0) -> None:
+        summary.__iadd__(part)
+        if read + part.unchanged or part.skipped:
+            progress(read + part.unchanged, part.skipped)
+
+    def commit(group: list[Encoded]) -> tuple[Summary, list[Receipt]]:
+        receipts = [receipt for part in group for receipt in part.receipts]
+        return files.commit(receipts, Rows.cat([part.rows for part in group])), receipts
+
+    def finish(done: Summary, receipts: list[Receipt]) -> None:
+        files.close(receipts)
+        report(done, -done.unchanged)  # those were counted when they were read
+
+    with store.lock(), ThreadPoolExecutor(1) as committer:
+        files, running = Files(store, find, encoder.options, report), None
+        due = files.to_read()
+        parts = encoder.encode(due, team.device) if team.size == 1 else _shared(due, encoder, team)
+        for group in _groups(parts, report):
+            if running:
+                finish(*running.result())
+            running = committer.submit(commit, group)
+        if running:
+            finish(*running.result())
+    return summary
+
+
+def _groups(
+    parts: Iterator[Encoded], report: Callable[[Summary, int], None]
+) -> Iterator[list[Encoded]]:
+    """What goes into each commit."""
+    group: list[Encoded] = []
+    rows, started = 0, time.monotonic()
+    for part in parts:
+        report(part.summary, len(part.rows))
+        group += [part] * bool(part.receipts)
+        rows += len(part.rows)
+        if group and (rows >= COMMIT_ROWS or time.monotonic() - started >= COMMIT_SECONDS):
+            yield group
+            group, rows, started = [], 0, time.monotonic()
+    if group:
+        yield group
+
+
+def _shared(entries: Iterator[Entry | Skipped], encoder: Encoder, team: Team) -> Iterator[Encoded]:
+    """Deals chunks to the ranks, round by round, and yields their results in the entries' order."""
+    cut = chunks(entries, _CHUNK_ENTRIES, size_of, _CHUNK_BYTES)
+    for dealt in chunks(cut, _CHUNKS_A_ROUND * team.size):
+        each = -(-len(dealt) // team.size)
+        hands = [dealt[rank * each : (rank + 1) * each] for rank in range(team.size)]
+        for parts in team.map(_encode_hand, [(encoder, hand) for hand in hands]):
+            yield from parts
+
+
+def _encode_hand(team: Team, encoder: Encoder, hand: list[list[Entry | Skipped]]) -> list[Encoded]:
+    return list(encoder.encode((entry for chunk in hand for entry in chunk), team.device))

@@ -1,0 +1,108 @@
+"""Every change to an index. A segment is flushed first; one transaction then makes it count."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from gpushape.index.storage.catalogue import Catalogue
+from gpushape.index.storage.gallery import SMALL_ROWS, Gallery, Part, by_segment
+from gpushape.index.storage.records import Id, SegmentRecord
+from gpushape.index.storage.segment import Columns
+from gpushape.index.storage.store import Store
+from gpushape.index.writing.rows import Rows
+
+SEGMENT_ROWS = 1 << 16
+
+
+@contextmanager
+def changing(store: Store) -> Iterator["Writer"]:
+    """One transaction, for the holder of the store's lock. Old files go once it has committed."""
+    with store.transaction(write=True) as catalogue:
+        yield Writer(store, catalogue)
+        catalogue.advance("revision", 1)
+        names = {record.name for record in catalogue.segments()}
+    store.sweep(names)
+
+
+def compact(store: Store) -> None:
+    """Joins neighbouring segments, leaving out removed shapes, one full segment at a time."""
+    with changing(store) as writer:
+        listed = writer.catalogue.segments()
+    groups: list[list[SegmentRecord]] = []
+    for record in listed:
+        if not groups or sum(r.live for r in groups[-1]) + record.live > SEGMENT_ROWS:
+            groups.append([])
+        groups[-1].append(record)
+    for group in groups:
+        if len(group) > 1 or group[0].removed:
+            with changing(store) as writer:
+                writer.merge(group)
+    with store.connected(write=True) as catalogue:
+        catalogue.shrink()
+
+
+def read_stored(store: Store, catalogue: Catalogue, keys: Sequence[int]) -> Columns:
+    """A few rows, without mapping the segments that hold none of them."""
+    listed = catalogue.segments() if keys else []
+    needed = [listed[place] for place, _ in by_segment(listed, np.sort(keys))]
+    return Gallery(store, needed, torch.device("cpu")).read(np.array(keys, np.int64))
+
+
+class Writer:
+    def __init__(self, store: Store, catalogue: Catalogue) -> None:
+        self.store = store
+        self.catalogue = catalogue
+
+    def reserve_ids(self, count: int) -> list[Id]:
+        """Integers that no shape has or, as far as this counter knows, ever had."""
+        gap = max(0, self.catalogue.integer_past_ids() - self.catalogue.counter("next_id"))
+        first = self.catalogue.advance("next_id", gap + count) + gap
+        return list(range(first, first + count))
+
+    def remove(self, ids: Sequence[Id]) -> None:
+        shapes = self.catalogue.shapes(self.catalogue.keys(ids))
+        owners = list({shape.source for shape in shapes if shape.source})
+        self.drop([shape.key for shape in shapes])
+        self.catalogue.unstamp_files(owners)
+        self.catalogue.forget_empty_files(owners)
+
+    def drop(self, keys: Sequence[int]) -> None:
+        self.catalogue.delete_shapes(keys)
+        listed = self.catalogue.segments() if keys else []
+        for place, run in by_segment(listed, np.unique(np.array(keys, np.int64))):
+            record = listed[place]._replace(removed=listed[place].removed + run.tobytes())
+            self.catalogue.swap_segments([record], [record] if record.live else [])
+
+    def append(self, rows: Rows, chosen: list[int], owners: Sequence[int | None]) -> None:
+        for start in range(0, len(chosen), SEGMENT_ROWS):
+            self._append(rows, chosen[start : start + SEGMENT_ROWS], owners)
+
+    def merge(self, old: Sequence[SegmentRecord], *new: Columns) -> None:
+        """Replaces neighbouring segments by one that holds their live rows, and then `new`."""
+        kept = [Part(record, self.store.read(record.name)).columns() for record in old]
+        columns = Columns.cat([*kept, *new])
+        record = SegmentRecord(int(columns.keys[0]), columns.checksum(), len(columns), b"")
+        self.store.write(record.name, columns)
+        self.catalogue.swap_segments(old, [record])
+
+    def _append(self, rows: Rows, chosen: list[int], owners: Sequence[int | None]) -> None:
+        first = self.catalogue.advance("next_key", len(chosen))
+        measures = rows.measures[chosen].tolist()
+        self.catalogue.add_shapes(
+            [
+                (first + n, rows.ids[row], owners[row], rows.metadata[row], *measures[n])
+                for n, row in enumerate(chosen)
+            ]
+        )
+        # Taking in each small predecessor of up to twice the size keeps the number of small
+        # segments logarithmic, however the shapes arrive.
+        listed, size = self.catalogue.segments(), len(chosen)
+        absorbed: list[SegmentRecord] = []
+        while listed and listed[-1].live < min(SMALL_ROWS, 2 * size):
+            absorbed.insert(0, listed.pop())
+            size += absorbed[0].live
+        keys = np.arange(first, first + len(chosen), dtype=np.int64)
+        self.merge(absorbed, replace(rows.columns[chosen], keys=keys))
