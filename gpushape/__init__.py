@@ -24,6 +24,7 @@ __all__ = sorted(_HOME)
 if TYPE_CHECKING:
     from gpushape import index as index
     from gpushape import io as io
+    from gpushape import report as report
     from gpushape.compute.dispatch import kernels as kernels
     from gpushape.descriptors.angular import angular_patterns as angular_patterns
     from gpushape.errors import GpushapeError as GpushapeError

@@ -1,6 +1,6 @@
 """A closing step for `torchvision.transforms.v2` pipelines."""
 
-from typing import Any
+from typing import Any, cast
 
 from torch import Tensor
 from torchvision import tv_tensors
@@ -8,7 +8,7 @@ from torchvision.transforms import v2
 
 from gpushape.errors import InputError
 from gpushape.geometry import close
-from gpushape.geometry.tensors import foreground
+from gpushape.geometry.arrays import foreground
 
 
 class Close(v2.Transform):
@@ -16,6 +16,9 @@ class Close(v2.Transform):
 
     Masks are binary, [...,H,W], and keep their dtype. Images, boxes and labels pass through. A
     plain tensor is closed only where it is the whole sample.
+
+    >>> Close(radius=3)(tv_tensors.Mask(masks)).shape
+    torch.Size([8, 64, 64])
     """
 
     _transformed_types = (tv_tensors.Mask,)
@@ -42,4 +45,4 @@ class Close(v2.Transform):
                     "closing would merge the labels of this mask; pass one binary mask an object"
                 )
         stack = present.reshape(-1, *masks.shape[-2:])
-        return close(stack, self.radius, self.times).view(masks.shape) * value
+        return cast(Tensor, close(stack, self.radius, self.times)).view(masks.shape) * value

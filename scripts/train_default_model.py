@@ -5,13 +5,12 @@ The fusion's weights are not learned here: docs/methods.md says how they were ch
 
 import torch
 
-from gpushape import generate, resample
+from gpushape import generate
 from gpushape.descriptors.angular import GRID
 from gpushape.descriptors.whitening import Whitening
-from gpushape.geometry import pack
+from gpushape.geometry import Shapes
 from gpushape.matching.alignment import Band
-from gpushape.methods.fused import Fusion, View
-from gpushape.methods.model import DEFAULT_PATH, Model
+from gpushape.methods.model import DEFAULT_PATH, Fusion, Model, View
 from gpushape.methods.scale_search import scale_distances
 
 SEED = 0
@@ -31,7 +30,7 @@ FUSION = Fusion(
     embedding_share=0.23,
     least_detail=0.1,
     places=64,
-    steps=(1, 3, 5, 9, 15, 24, 37, 54),
+    spans=(1, 3, 5, 9, 15, 24, 37, 54),
     band=Band(starts=8, width=8),
 )
 
@@ -40,8 +39,8 @@ def train() -> Model:
     generator, shapes = torch.Generator().manual_seed(SEED), generate(SHAPES, SEED)
     whitening = Whitening(EMBEDDING_VIEWS, GRID, shapes.device)
     embedding = whitening.solve(whitening.variations(shapes, COPIES, generator), generator)
-    steps = pack(resample(shapes[:1000])).steps
-    deviations = tuple(round(float(scale_distances(steps, scale).std()), 2) for scale in GRID)
+    sample = Shapes.of(shapes[:1000])
+    deviations = tuple(round(float(scale_distances(sample, scale).std()), 2) for scale in GRID)
     return Model(GRID, deviations, embedding, FUSION)
 
 

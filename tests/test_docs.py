@@ -1,19 +1,31 @@
 """The examples in the README, the docs and the notebooks run as written."""
 
+import doctest
+import pkgutil
 import re
 import shlex
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
+import torch
 from figures import families
 from PIL import Image
 
+import gpushape
 from gpushape import rasterize
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+MODULES = [
+    module.name
+    for module in pkgutil.walk_packages(gpushape.__path__, "gpushape.")
+    if ".kernels" not in module.name and module.name != "gpushape.__main__"
+]
 
 
 def blocks(page, language):
@@ -41,6 +53,20 @@ def test_python_examples(page, pictures):
     scope = {}
     exec("\n".join(blocks(page, "python|py")), scope)
     assert {"gpushape", "io"} & scope.keys()
+
+
+@pytest.mark.parametrize("name", gpushape.__all__)
+def test_each_public_name_has_an_example(name):
+    assert ">>>" in getattr(gpushape, name).__doc__
+
+
+def test_docstring_examples(pictures):
+    """They may use `gpushape`, `torch`, and `masks` [8,64,64]."""
+    given = {"gpushape": gpushape, "torch": torch}
+    given["masks"] = rasterize(gpushape.generate(8) * 30 + 32, (64, 64), strokes=True)
+    results = [doctest.testmod(import_module(name), extraglobs=given) for name in MODULES]
+    assert sum(result.failed for result in results) == 0
+    assert sum(result.attempted for result in results) > len(gpushape.__all__)
 
 
 @pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda p: p.name)

@@ -14,6 +14,7 @@ import typer
 
 from gpushape import __version__
 from gpushape.cli import building, curating, demo, explaining, measuring, searching, upkeep
+from gpushape.cli.arguments import with_option_groups
 from gpushape.cli.output import say
 from gpushape.errors import GpushapeError
 
@@ -34,7 +35,7 @@ _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for panel, commands in _COMMANDS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
+        app.command(rich_help_panel=panel)(with_option_groups(command))
 
 
 def _show_version(asked: bool) -> None:

@@ -6,39 +6,37 @@ from typing import Annotated
 
 from typer import Option
 
+import gpushape
+from gpushape.cli import arguments as a
 from gpushape.cli import inputs
-from gpushape.cli import options as o
 from gpushape.cli.output import counted, progress, say
+from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 
 
 def index(
-    sources: o.Sources,
+    sources: a.Sources,
     out: Annotated[Path, Option("--out", "-o", metavar="INDEX", help="The index's folder.")],
-    model: o.ModelPath = None,
+    model: a.ModelPath = None,
     workers: Annotated[
         int | None, Option(min=0, help="Processes that decode.", show_default="one a core")
     ] = None,
-    device: o.Device = None,
-    foreground: o.Foreground = o.Foregrounds.auto,
-    objects: o.Objects = o.ObjectChoices.largest,
-    ignore: o.Ignore = None,
-    y_axis: o.YAxis = o.YAxes.auto,
-    strict: o.Strict = False,
+    device: a.Device = None,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    strict: a.Strict = False,
 ) -> None:
     """Build or extend an index. Unchanged files are passed over, so a rerun resumes."""
-    from gpushape.index import ShapeIndex, join
-    from gpushape.io import Skipped, discover
-
     started = time.perf_counter()
-    options = inputs.read_options(foreground, objects, ignore, y_axis)
-    with join(device) as team:
+    with gpushape.index.join(device) as team:
         if not team.leads:
             return
-        if next(discover(sources, options), None) is None:  # before the index's folder is made
+        if not any(gpushape.io.discover(sources, options)):  # before the index's folder is made
             raise inputs.no_shapes(sources)
-        with ShapeIndex(out, model=model, team=team) as shapes, progress("Indexing") as advance:
+        with (
+            gpushape.ShapeIndex(out, model=model, team=team) as shapes,
+            progress("Indexing") as advance,
+        ):
 
-            def report(count: int, skipped: list[Skipped]) -> None:
+            def report(count: int, skipped: list[gpushape.io.Skipped]) -> None:
                 advance(count)
                 inputs.report_skips(skipped)
 

@@ -6,14 +6,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from gpushape.cli import options as o
+from gpushape.cli import arguments as a
 from gpushape.cli import pages
 from gpushape.cli.inputs import open_index
 from gpushape.cli.output import check_page, counted, print_rows, progress, say
+from gpushape.options import DEFAULT_INVARIANCE, Invariance
 
 
 def duplicates(
-    index: o.IndexPath,
+    index: a.IndexPath,
     other: Annotated[
         Path | None, Argument(metavar="[OTHER]", help="Look for the originals in this index.")
     ] = None,
@@ -21,10 +22,10 @@ def duplicates(
         float | None,
         Option(help="The largest gap between overlaid copies, as a share of their radius."),
     ] = None,
-    mirror: o.Mirror = True,
-    html: o.Html = None,
-    form: o.Format = o.Formats.table,
-    device: o.Device = None,
+    invariance: Invariance = DEFAULT_INVARIANCE,
+    html: a.Html = None,
+    form: a.Format = "table",
+    device: a.Device = None,
 ) -> None:
     """List the shapes that are copies of an earlier one, or of one in another index."""
     check_page(html)
@@ -33,7 +34,7 @@ def duplicates(
         open_index(other, device) if other else nullcontext(shapes) as reference,
     ):
         with progress("Comparing"):
-            found = shapes.duplicates(reference if other else None, threshold, mirror)
+            found = shapes.duplicates(reference if other else None, threshold, **vars(invariance))
         if html:
             pages.duplicates(html, shapes, reference, found)
         print_rows((copy._asdict() for copy in found), ("id", "original", "distance"), form)
@@ -41,15 +42,15 @@ def duplicates(
 
 
 def outliers(
-    index: o.IndexPath,
+    index: a.IndexPath,
     count: Annotated[int, Option("--count", "-k", min=1, help="How many to list.")] = 20,
     neighbours: Annotated[
         int | None, Option(min=1, help="How many neighbours a score averages over.")
     ] = None,
-    where: o.Where = None,
-    html: o.Html = None,
-    form: o.Format = o.Formats.table,
-    device: o.Device = None,
+    where: a.Where = None,
+    html: a.Html = None,
+    form: a.Format = "table",
+    device: a.Device = None,
 ) -> None:
     """List the shapes that are least like any others."""
     check_page(html)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from gpushape.cli import options as o
+import gpushape
+from gpushape.cli import arguments as a
 from gpushape.cli import pages
 from gpushape.cli.output import print_rows, progress, say
 from gpushape.cli.searching import COLUMNS
@@ -25,23 +26,20 @@ def demo(
     out: Annotated[Path, Option("--out", "-o", help="A folder for the demo's files.")] = Path(
         "gpushape-demo"
     ),
-    form: o.Format = o.Formats.table,
-    device: o.Device = None,
+    form: a.Format = "table",
+    device: a.Device = None,
 ) -> None:
     """Generate pictures of shapes, index them, search them, and write a page of the results."""
-    from gpushape.index import ShapeIndex
-    from gpushape.io import load
-
     path = out / "demo.index"
     if not path.exists() and any(out.glob("*")):
         raise InputError(f"{out} holds other files; choose a new folder with --out")
-    with ShapeIndex(path, device) as index:
+    with gpushape.ShapeIndex(path, device) as index:
         with progress("Indexing"):
             _draw(out / "shapes", out / "queries")
             index.add(out / "shapes")
         say(f"Indexed {len(index)} generated shapes. The queries are turned, mirrored copies.")
         with progress("Searching"):
-            queries = load(out / "queries")
+            queries = gpushape.io.load(out / "queries")
             results = index.search(queries, k=6)
         pages.search(out / "search.html", index, results, queries.contours.points, "accurate")
     print_rows(results.rows(), COLUMNS, form)

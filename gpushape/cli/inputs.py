@@ -1,44 +1,40 @@
 """Opens what the arguments name, and reports the inputs that gave no shape."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+import gpushape
 from gpushape.cli.output import counted, progress, say
 from gpushape.errors import InputError
+from gpushape.options import ReadOptions
 
 if TYPE_CHECKING:
     from gpushape.index import ShapeIndex
     from gpushape.index.storage.records import Id
-    from gpushape.io import Batch, ReadOptions
-
-
-def read_options(foreground: Any, objects: Any, ignore: int | None, y_axis: Any) -> "ReadOptions":
-    from gpushape.io import ReadOptions
-
-    return ReadOptions(foreground.value, objects.value, ignore, y_axis.value)
+    from gpushape.io import Batch, Skipped
 
 
 def open_index(path: Path, device: str | None) -> "ShapeIndex":
-    from gpushape.index import ShapeIndex
-
-    return ShapeIndex(path, device, create=False)
+    return gpushape.ShapeIndex(path, device, create=False)
 
 
-def load_shapes(sources: Sequence[Path], options: "ReadOptions") -> "Batch":
-    from gpushape.io import Batch, discover, stream
+def load_shapes(sources: Sequence[Path], options: ReadOptions, device: str | None) -> "Batch":
+    """Reads the sources, saying what was skipped, and moves their contours to the device."""
+    from gpushape.compute.devices import choose_device
 
-    batches = []
+    target, batches = choose_device(device), []
     with progress("Reading") as advance:
-        for batch in stream(discover(sources, options), options):
+        for batch in gpushape.io.stream(gpushape.io.discover(sources, options), options):
             batches.append(batch)
             advance(len(batch))
             report_skips(batch.skipped)
-    whole = Batch.cat(batches)
+    whole = gpushape.io.Batch.cat(batches)
     if not whole.ids:
         raise no_shapes(sources)
     report_several_objects(int((whole.contours.parts > 1).sum()), options)
-    return whole
+    return replace(whole, contours=whole.contours.to(target))
 
 
 def files_of(*sources: Path | None) -> Iterator[str]:
@@ -50,7 +46,7 @@ def files_of(*sources: Path | None) -> Iterator[str]:
     yield from (found.path for found in discover(present) if isinstance(found, Entry))
 
 
-def labels_of(batch: "Batch", how: str, optional: bool = False) -> list[str] | None:
+def labels_of(batch: "Batch", how: str, optional: bool = False) -> list[str]:
     """Labels that were asked for must exist. "auto" says what it chose, or that it found none."""
     from gpushape.io.labels import choose_labels, find_labels
 
@@ -61,7 +57,7 @@ def labels_of(batch: "Batch", how: str, optional: bool = False) -> list[str] | N
         if how != "auto" or not optional:
             raise
         say(f"Fitting without labels: {error}")
-        return None
+        return []
     if how == "auto":
         names = sorted(set(labels))
         say(f"Chose --labels {chosen}: {len(names):,} classes, such as {', '.join(names[:3])}.")
@@ -80,12 +76,12 @@ def stored_ids(index: "ShapeIndex", texts: Iterable[str]) -> list["Id"]:
     ]
 
 
-def report_skips(skipped: Iterable[Any]) -> None:
+def report_skips(skipped: Iterable["Skipped"]) -> None:
     for skip in skipped:
         say(f"skipped {skip.id}: {skip.reason}")
 
 
-def report_several_objects(count: int, options: "ReadOptions") -> None:
+def report_several_objects(count: int, options: ReadOptions) -> None:
     if count and options.objects == "largest":
         say(
             f"Kept only the largest of several objects in {counted(count, 'input')}; "
@@ -93,6 +89,6 @@ def report_several_objects(count: int, options: "ReadOptions") -> None:
         )
 
 
-def enforce(strict: bool, skipped: Sequence[Any]) -> None:
+def enforce(strict: bool, skipped: Sequence["Skipped"]) -> None:
     if strict and skipped:
         raise InputError(f"--strict: skipped {counted(len(skipped), 'input')}")

@@ -5,13 +5,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from gpushape.cli import options as o
+from gpushape.cli import arguments as a
 from gpushape.cli.inputs import open_index, stored_ids
 from gpushape.cli.output import counted, print_rows, printable, progress, say
 from gpushape.errors import InputError
 
 
-def info(index: o.IndexPath, form: o.Format = o.Formats.table, device: o.Device = None) -> None:
+def info(index: a.IndexPath, form: a.Format = "table", device: a.Device = None) -> None:
     """Show how many shapes an index holds, and its size."""
     with open_index(index, device) as shapes:
         facts = shapes.info()
@@ -19,10 +19,10 @@ def info(index: o.IndexPath, form: o.Format = o.Formats.table, device: o.Device 
 
 
 def export(
-    index: o.IndexPath,
+    index: a.IndexPath,
     out: Annotated[Path, Option("--out", "-o", help="A .npz or .jsonl file.")],
-    where: o.Where = None,
-    device: o.Device = None,
+    where: a.Where = None,
+    device: a.Device = None,
 ) -> None:
     """Write an index's ids, outlines and codes to one file."""
     with open_index(index, device) as shapes, progress("Exporting"):
@@ -31,7 +31,7 @@ def export(
 
 
 def remove(
-    index: o.IndexPath,
+    index: a.IndexPath,
     ids: Annotated[list[str] | None, Argument(metavar="ID...", help="What to remove.")] = None,
     where: Annotated[
         list[str] | None, Option(help="Remove the shapes that meet a condition, such as 'area<20'.")
@@ -39,7 +39,7 @@ def remove(
     dry_run: Annotated[
         bool, Option("--dry-run", help="List what would be removed, and remove nothing.")
     ] = False,
-    device: o.Device = None,
+    device: a.Device = None,
 ) -> None:
     """Remove shapes from an index."""
     if bool(ids) == bool(where):
@@ -56,7 +56,7 @@ def remove(
         print(f"{count:,} removed; the index holds {counted(len(shapes), 'shape')}.")
 
 
-def compact(index: o.IndexPath, device: o.Device = None) -> None:
+def compact(index: a.IndexPath, device: a.Device = None) -> None:
     """Free the space of removed shapes, and join small segments."""
     with open_index(index, device) as shapes, progress("Compacting"):
         before = shapes.info()["bytes"]
@@ -65,7 +65,7 @@ def compact(index: o.IndexPath, device: o.Device = None) -> None:
     print(f"Compacted {before:,} bytes to {after:,}.")
 
 
-def verify(index: o.IndexPath, device: o.Device = None) -> None:
+def verify(index: a.IndexPath, device: a.Device = None) -> None:
     """Check every byte of an index against its checksums."""
     with open_index(index, device) as shapes, progress("Verifying"):
         count = shapes.verify()

@@ -4,6 +4,7 @@ Both give the same answer, so the choice is about time alone. A stage runs as de
 time that it has cost this process, with the call at hand, would have paid for the kernel.
 """
 
+import logging
 import os
 import shutil
 import sys
@@ -15,11 +16,11 @@ from functools import cache, wraps
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal, ParamSpec, TypeVar
+from typing import Any, Literal, ParamSpec, TypeVar, get_args
 
 import torch
 
-from gpushape.errors import InputError
+from gpushape.options import check_choice
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -34,6 +35,9 @@ CALL_OVERHEAD = 0.0005  # what a definition's many operations cost on any input
 GPU_SPEEDUP = 100  # of plain torch, over two CPU cores
 
 _spent: defaultdict[str, float] = defaultdict(float)
+_policies: list[Policy] = []
+_logged: dict[tuple[str, str], bool | None] = {}
+_logger = logging.getLogger("gpushape.kernels")
 
 
 def accelerated(
@@ -51,20 +55,19 @@ def accelerated(
 
         def wanted(device: torch.device, estimate: float) -> bool:
             if device.type == "cuda":
-                return repays("triton", estimate / GPU_SPEEDUP, TRITON_PRICE) and _triton_runs(
-                    device
-                )
-            cached_price = NUMBA_LOAD + NUMBA_IMPORT * ("numba" not in sys.modules)
-            return repays(
-                kernels, estimate, cached_price if _on_disk(folder, kernels) else NUMBA_PRICE
-            )
+                repaid = repays("triton", estimate / GPU_SPEEDUP, TRITON_PRICE)
+                return repaid and _triton_runs(device)
+            load = NUMBA_LOAD + NUMBA_IMPORT * ("numba" not in sys.modules)
+            return repays(kernels, estimate, load if _on_disk(folder, kernels) else NUMBA_PRICE)
 
         @wraps(definition)
         def stage(*args: P.args, **kwargs: P.kwargs) -> R:
             first: Any = args[0]
             device = first.device
             possible = device.type in devices and first.numel()
-            if not (possible and wanted(device, seconds(*args, **kwargs))):
+            chosen = bool(possible and wanted(device, seconds(*args, **kwargs)))
+            _log(definition.__name__, device.type, chosen if possible else None, _policy())
+            if not chosen:
                 return definition(*args, **kwargs)
             module = import_module(f"{package}.kernels.{kernels}_{device.type}")
             with torch.cuda.device_of(first):  # Triton launches on the current device
@@ -85,20 +88,31 @@ def repays(account: str, seconds: float, price: float) -> bool:
 
 @contextmanager
 def kernels(policy: Policy) -> Iterator[None]:
-    """Within the block, use compiled kernels `always`, `never`, or where they repay (`auto`)."""
-    previous = _policy()
-    os.environ[POLICY_VARIABLE] = policy
+    """Chooses when this process uses compiled kernels: `always`, `never`, or once they repay.
+
+    >>> with kernels("always"):  # a server compiles now, and never pauses later
+    ...     _ = gpushape.ShapeEncoder()(masks)
+    """
+    check_choice("policy", policy, get_args(Policy))
+    _policies.append(policy)
     try:
         yield
     finally:
-        os.environ[POLICY_VARIABLE] = previous
+        _policies.pop()
 
 
 def _policy() -> str:
-    policy = os.environ.get(POLICY_VARIABLE) or "auto"
-    if policy not in ("auto", "always", "never"):
-        raise InputError(f"{POLICY_VARIABLE} must be auto, always or never, not {policy!r}")
+    policy = _policies[-1] if _policies else os.environ.get(POLICY_VARIABLE) or "auto"
+    check_choice(POLICY_VARIABLE, policy, ("auto", "always", "never"))
     return policy
+
+
+def _log(stage: str, device: str, kernel: bool | None, policy: str) -> None:
+    """Says what a stage runs as, whenever that changes."""
+    if _logger.isEnabledFor(logging.INFO) and _logged.get((stage, device), ...) != kernel:
+        _logged[stage, device] = kernel
+        why = "no kernel applies" if kernel is None else f"the policy is {policy}"
+        _logger.info("%s on %s: %s (%s)", stage, device, "kernel" if kernel else "torch", why)
 
 
 @cache
@@ -112,11 +126,13 @@ def _triton_runs(device: torch.device) -> bool:
     if find_spec("triton") is None or torch.cuda.get_device_capability(device) < (8, 0):
         return False
     headers = Path(sysconfig.get_config_var("INCLUDEPY")), Path(sysconfig.get_path("include"))
-    compilers = os.environ.get("CC", "gcc"), "clang"
-    if not (any(map(shutil.which, compilers)) and any((h / "Python.h").exists() for h in headers)):
-        return False
-    try:  # starting the driver compiles its C module, which shows whether the toolchain works
-        import_module("triton").runtime.driver.active.get_current_target()
-    except Exception:
+    try:
+        if not any((folder / "Python.h").exists() for folder in headers):
+            raise FileNotFoundError("Python.h")
+        if not any(map(shutil.which, (os.environ.get("CC", "gcc"), "clang"))):
+            raise FileNotFoundError("a C compiler")
+        import_module("triton").runtime.driver.active.get_current_target()  # compiles a C module
+    except Exception as error:
+        _logger.info("Triton cannot build, so CUDA stays with torch: %r", error)
         return False
     return True

@@ -3,8 +3,9 @@
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import accumulate
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -112,3 +113,16 @@ def pair_matrix(
     most = min(max(64, height // 8), 2048) if symmetric else None
     deque(tiled(fill_band, height, item_bytes, device, most), maxlen=0)
     return matrix
+
+
+def all_pairs(
+    score: Callable[[Any, Any, Tensor], Tensor], a: Any, b: Any, item_bytes: int
+) -> Tensor:
+    """The whole matrix, by a function that scores each of `a` against its own rows of `b`."""
+
+    def block(rows: slice, columns: slice) -> Tensor:
+        everyone = torch.arange(columns.stop - columns.start, device=a.device)
+        return score(a[rows], b[columns], everyone.expand(rows.stop - rows.start, -1))
+
+    size = len(a), len(b)
+    return pair_matrix(lambda rows: partial(block, rows), size, item_bytes, a.device, b is a)

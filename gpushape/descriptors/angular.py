@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import accumulate
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -11,10 +11,9 @@ from torch import Tensor
 from gpushape.compute.devices import cpu_for_mps
 from gpushape.compute.dispatch import accelerated
 from gpushape.compute.tiling import map_rows
-from gpushape.descriptors.angles import TOLERANCE, TURN, cross, direction, dot
 from gpushape.errors import InputError
-from gpushape.geometry import POINTS, as_contours, pack
-from gpushape.geometry.lattice import lattice_points
+from gpushape.geometry import POINTS, Shapes, ShapesLike
+from gpushape.geometry.angles import TOLERANCE, TURN, cross, direction, dot
 
 ANGLE_BINS = 24
 PATTERNS = {"AP": 0, "BAP2": 2, "BAP4": 4, "BAP6": 6, "BAP8": 8, "BAP10": 10, "BAP12": 12}
@@ -66,16 +65,19 @@ GRID = (
 
 
 @cpu_for_mps
-def angular_patterns(shapes: Any, scales: Iterable[str | Scale] = GRID) -> Tensor:
-    """Masks or outlines -> uint8 [B,K]: the histograms of scales such as `AP@10`, side by side.
+def angular_patterns(shapes: ShapesLike, scales: Iterable[str | Scale] = GRID) -> Tensor:
+    """Describes shapes by histograms of their angles, at scales such as `AP@10`, side by side.
 
-    Each histogram counts 200 points. An empty mask gives zeros.
+    Each histogram counts 200 points, as uint8. An empty mask gives zeros.
+
+    >>> angular_patterns(masks, ["AP@10", "BAP4@3"]).shape
+    torch.Size([8, 40])
     """
     chosen = tuple(Scale.parse(str(scale)) for scale in scales)
     if not chosen:
         raise InputError("name at least one scale")
-    contours = as_contours(shapes)
-    return histograms(lattice_points(pack(contours).steps), chosen) * contours.valid[:, None]
+    packed = Shapes.of(shapes)
+    return histograms(packed.lattice(), chosen) * packed.valid[:, None]
 
 
 def angles(points: Tensor, steps: Sequence[int]) -> Tensor:

@@ -5,8 +5,8 @@ from torch import Tensor
 
 from gpushape.compute.dispatch import accelerated
 from gpushape.compute.tiling import map_rows, map_tiles
-from gpushape.descriptors.angles import TOLERANCE, TURN, direction
 from gpushape.descriptors.inner import HOP_BITS, HOP_MASK, shortest_paths, straight_paths
+from gpushape.geometry.angles import TOLERANCE, TURN, direction
 
 RING_EDGES = (0.1203, 0.2286, 0.391, 0.6346, 1, 1.5481, 2.3703)  # in mean distances
 RINGS = len(RING_EDGES) + 1

@@ -7,10 +7,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gpushape.compute.products import inner_products
-from gpushape.compute.tiling import map_rows
+from gpushape.compute.tiling import map_tiles
 from gpushape.descriptors.angular import Scale, histograms
 from gpushape.descriptors.views import views
-from gpushape.geometry.lattice import is_valid, lattice_points
+from gpushape.geometry import Shapes
 
 DIMENSIONS = 128
 CODE_SCALE = 320  # from a unit vector to its int8 code, which then clips at 4.5 deviations
@@ -25,13 +25,27 @@ class Embedding:
     projection: Tensor  # int8 [D,F]; equal for a bin and its mirror image
     centre: Tensor  # int32 [D]: the projection of the mean features
 
-    def embed(self, steps: Tensor) -> Tensor:
-        """Packed outlines [B,200,2] -> unit vectors float64 [B,D]; zeros where not valid."""
+    def embed(self, shapes: Shapes) -> Tensor:
+        """Unit vectors float64 [B,D]; zeros where there is no shape."""
 
-        def embed_tile(tile: Tensor) -> Tensor:
-            return self.project(views(lattice_points(tile), self.views)) * is_valid(tile)[:, None]
+        def embed_tile(tile: slice) -> Tensor:
+            some = shapes[tile]
+            return self.project(views(some.lattice(), self.views)) * some.valid[:, None]
 
-        return map_rows(embed_tile, steps, VIEW_BYTES * len(self.views))
+        return map_tiles(embed_tile, len(shapes), VIEW_BYTES * len(self.views), shapes.device)
+
+    def codes(self, shapes: Shapes) -> Tensor:
+        """The vectors as int8, unless the shapes carry them already."""
+        return to_codes(self.embed(shapes)) if shapes.codes is None else shapes.codes
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Embedding) and all(
+            a is b or (torch.equal(a, b) if isinstance(a, Tensor) else a == b)
+            for a, b in zip(vars(self).values(), vars(other).values(), strict=True)
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.views, self.scales))
 
     def project(self, viewed: list[Tensor]) -> Tensor:
         """The same, from each view's lattice points."""

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from gpushape.compute.dispatch import accelerated
 from gpushape.compute.tiling import map_rows
-from gpushape.descriptors.angles import cross
+from gpushape.geometry.angles import cross
 
 # A path is one int32: its length, then the point that its first edge leads to. Comparing two
 # compares their lengths, and adding a bare length to one keeps its first edge.

@@ -14,13 +14,13 @@ from gpushape.compute.tiling import map_tiles
 from gpushape.geometry.lattice import STEP
 
 
-def reach(points: Tensor, count: int, steps: tuple[int, ...], gain: Tensor) -> Tensor:
+def reach(points: Tensor, count: int, spans: tuple[int, ...], gain: Tensor) -> Tensor:
     """Lattice points [B,n,2] -> int8 [B,count,4·S] at `count` places along each outline.
 
-    `steps` count half the distance between places. Places lie half of it off the start, so that
+    `spans` count half the distance between places. Places lie half of it off the start, so that
     `mirrored` gives a mirror image's features. `gain` [B] is the value of a straight walk.
     """
-    smoothing, ends, weights = _plan(points.shape[1], count, steps, points.device)
+    smoothing, ends, weights = _plan(points.shape[1], count, spans, points.device)
 
     def describe(tile: slice) -> Tensor:
         x, y = (
@@ -31,11 +31,11 @@ def reach(points: Tensor, count: int, steps: tuple[int, ...], gain: Tensor) -> T
         # A chord too short to have a direction, at the tip of a needle, fades out.
         length = (tangent.real.square() + tangent.imag.square() + 1e-3).sqrt()
         frame = tangent.conj() * (gain[tile, None] / length)
-        offsets = z.gather(1, ends.expand(len(z), -1)).unflatten(1, (count, 2 * len(steps)))
+        offsets = z.gather(1, ends.expand(len(z), -1)).unflatten(1, (count, 2 * len(spans)))
         local = torch.view_as_real(offsets.sub_(z[:, 1::2, None]).mul_(frame[..., None]))
         return local.flatten(2).mul_(weights).round_().clamp_(-127, 127).to(torch.int8)
 
-    return map_tiles(describe, len(points), 128 * count * len(steps), points.device)
+    return map_tiles(describe, len(points), 128 * count * len(spans), points.device)
 
 
 def mirrored(features: Tensor) -> Tensor:
@@ -47,14 +47,14 @@ def mirrored(features: Tensor) -> Tensor:
 
 @lru_cache
 def _plan(
-    n: int, count: int, steps: tuple[int, ...], device: torch.device
+    n: int, count: int, spans: tuple[int, ...], device: torch.device
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The map [n,2·count] to smoothed points, the point that each offset ends at, its weight."""
     half = n / (2 * count)
     place = torch.arange(2 * count, dtype=torch.float64) * half
     gap = (torch.arange(n)[:, None] - place + n / 2) % n - n / 2
     smoothing = (1.25 - gap.abs()).clamp(min=0)
-    signed = torch.tensor([sign * step for step in steps for sign in (1, -1)])
+    signed = torch.tensor([sign * span for span in spans for sign in (1, -1)])
     ends = (torch.arange(1, 2 * count, 2)[:, None] + signed) % (2 * count)
     weights = (signed.abs().double() * half).reciprocal().repeat_interleave(2)
     smoothing = smoothing / smoothing.sum(0) / STEP

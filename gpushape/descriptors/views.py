@@ -1,7 +1,8 @@
 """Views: simplified versions of a shape, in which look-alikes are closer together.
 
-A view is named by its steps, such as `open 0.1, close 0.4`. `close R` fills gaps and `open R` trims
-strands with a disk of R times the shape's spread; `isotropic` undoes stretch. `plain` has no steps.
+A view is named by its operations, such as `open 0.1, close 0.4`. `close R` fills gaps and `open R`
+trims strands with a disk of R times the shape's spread; `isotropic` undoes stretch. `plain` has
+none.
 """
 
 from collections.abc import Sequence
@@ -10,13 +11,13 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from gpushape.descriptors.rolling import roll_disk
 from gpushape.errors import InputError
 from gpushape.geometry.contours import POINTS
 from gpushape.geometry.lattice import STEP, to_lattice
 from gpushape.geometry.resample import resample_batch
+from gpushape.geometry.rolling import roll_disk
 
-Chain = tuple[float, ...]  # the disk's signed radius at each step; 0 for `isotropic`
+Chain = tuple[float, ...]  # the disk's signed radius in each operation; 0 for `isotropic`
 _STRIDE = 2  # the disk rolls over every other point, which is as good at a quarter of the cost
 _SLIMMEST = 1e-3  # added to the variance both ways, as a share of the total, for needles
 
@@ -25,13 +26,13 @@ def views(points: Tensor, names: Sequence[str]) -> list[Tensor]:
     """Lattice points int32 [B,200,2] -> the same for each named view."""
     chains = [parse_view(name) for name in names]
     done: dict[Chain, Tensor] = {(): points}
-    # Steps at one depth share a batch, since small jobs pay by the operation.
+    # Operations at one depth share a batch, since small jobs pay by the operation.
     for depth in range(1, max(map(len, chains), default=0) + 1):
         due = sorted({chain[:depth] for chain in chains if len(chain) >= depth})
         for group in ([c for c in due if c[-1]], [c for c in due if not c[-1]]):
             if group:
                 inputs = torch.cat([done[chain[:-1]] for chain in group])
-                outputs = to_lattice(_step(inputs, [chain[-1] for chain in group]), POINTS)
+                outputs = to_lattice(_operate(inputs, [chain[-1] for chain in group]), POINTS)
                 done.update(zip(group, outputs.view(len(group), *points.shape), strict=True))
     return [done[chain] for chain in chains]
 
@@ -40,7 +41,7 @@ def view_sources(points: Tensor, name: str) -> Tensor:
     """int64 [B,200]: for each point of a view, the point of the shape that it came from."""
     sources = torch.arange(POINTS, device=points.device).expand(len(points), -1)
     for radius in parse_view(name):
-        polygons = _step(points, [radius])
+        polygons = _operate(points, [radius])
         nearest = torch.cdist(resample_batch(polygons, POINTS), polygons).argmin(2)
         sources = sources.gather(1, nearest * (POINTS // polygons.shape[1]))
         points = to_lattice(polygons, POINTS)
@@ -50,8 +51,8 @@ def view_sources(points: Tensor, name: str) -> Tensor:
 @lru_cache
 def parse_view(name: str) -> Chain:
     chain = []
-    for step in () if name == "plain" else name.split(","):
-        match step.split():
+    for operation in () if name == "plain" else name.split(","):
+        match operation.split():
             case ["isotropic"]:
                 chain.append(0.0)
             case ["close" | "open" as kind, radius] if radius.replace(".", "", 1).isdecimal():
@@ -61,8 +62,8 @@ def parse_view(name: str) -> Chain:
     return tuple(chain)
 
 
-def _step(points: Tensor, radii: list[float]) -> Tensor:
-    """One step for each of `len(radii)` equal parts of a batch, as float64 polygons."""
+def _operate(points: Tensor, radii: list[float]) -> Tensor:
+    """One operation for each of `len(radii)` equal parts of a batch, as float64 polygons."""
     z = torch.view_as_complex(points.double())
     z = z - z.mean(1, keepdim=True)
     # The covariance's trace, and its difference between the axes as a complex number.

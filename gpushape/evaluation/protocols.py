@@ -1,7 +1,11 @@
-"""The two papers' protocols. Scores are percentages, and distances are [N,N]."""
+"""The two papers' protocols. Scores are percentages, and distances are [N,N].
+
+>>> first_as_prototypes(gpushape.pairwise([*masks, *masks]), [*range(8)] * 2, prototypes=1)
+100.0
+"""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,9 +13,16 @@ from torch import Tensor
 from gpushape.descriptors.angular import Scale
 from gpushape.errors import InputError
 from gpushape.evaluation.metrics import bulls_eye, expected_hits, recognised
-from gpushape.geometry import as_contours, pack
+from gpushape.geometry import Shapes, ShapesLike, as_contours
 from gpushape.methods.angular import Angular
-from gpushape.methods.labels import as_labels, labelled, numbered, place_in_class, sample_classes
+from gpushape.methods.labels import (
+    Labels,
+    as_labels,
+    labelled,
+    numbered,
+    place_in_class,
+    sample_classes,
+)
 from gpushape.methods.scale_search import MOST_SHAPES, PAPER_SCALES, ScaleSearch
 
 FOLDS = 5
@@ -28,34 +39,39 @@ class Folds:
     Scales are selected on four folds alone. The fifth then queries the whole collection.
     """
 
-    def __init__(self, shapes: Any, labels: Any, scales: Sequence[Scale] = PAPER_SCALES) -> None:
+    def __init__(
+        self, shapes: ShapesLike, labels: Labels, scales: Sequence[Scale] = PAPER_SCALES
+    ) -> None:
         contours = as_contours(shapes)
         members, classes, _ = labelled(contours, labels, "five-fold selection", FOLDS)
         rows = sample_classes(classes, MOST_SHAPES, torch.Generator(classes.device).manual_seed(0))
-        self.steps, self.classes = pack(contours[members[rows]]).steps, classes[rows]
+        self.shapes, self.classes = Shapes.of(contours[members[rows]]), classes[rows]
         self.fold = place_in_class(self.classes) * FOLDS // self.classes.bincount()[self.classes]
-        self.search = ScaleSearch(self.steps, scales)
+        self.search = ScaleSearch(self.shapes, scales)
 
     def run(self, among: Sequence[Scale] | None = None) -> FiveFold:
         methods = [self.search.select(self.classes, self.fold != f, among) for f in range(FOLDS)]
         return FiveFold(self.score(methods), methods)
 
-    def score(self, methods: Sequence[Angular], steps: Tensor | None = None) -> float:
-        """Bull's eye with a method for each fold; `steps` may hold altered copies of the shapes."""
+    def score(self, methods: Sequence[Angular], altered: Shapes | None = None) -> float:
+        """Bull's eye with a method for each fold, on the shapes or on `altered` copies."""
         scores = []
         for fold, method in enumerate(methods):
-            described = method.describe(self.steps if steps is None else steps)
+            described = method.describe(altered or self.shapes)
             queries = (self.fold == fold).nonzero()[:, 0]
             distances = method.distances(described[queries], described)
             scores.append(bulls_eye(distances, self.classes, queries))
         return float(torch.cat(scores).mean())
 
 
-def five_fold(shapes: Any, labels: Any, scales: Sequence[Scale] = PAPER_SCALES) -> FiveFold:
+def five_fold(
+    shapes: ShapesLike, labels: Labels, scales: Sequence[Scale] = PAPER_SCALES
+) -> FiveFold:
+    """MPEG-7 and TARI-1000: `apbap`'s bull's eye, with scales chosen on the other folds."""
     return Folds(shapes, labels, scales).run()
 
 
-def first_as_prototypes(distances: Tensor, classes: Any, prototypes: int = 25) -> float:
+def first_as_prototypes(distances: Tensor, classes: Labels, prototypes: int = 25) -> float:
     """Swedish Leaf: the first shapes of each class recognise the rest."""
     classes = _beside(distances, classes)
     known = place_in_class(classes) < prototypes
@@ -64,14 +80,14 @@ def first_as_prototypes(distances: Tensor, classes: Any, prototypes: int = 25) -
     return float(recognised(distances, classes, known)[~known].mean())
 
 
-def leave_one_object_out(distances: Tensor, classes: Any, objects: Any) -> float:
+def leave_one_object_out(distances: Tensor, classes: Labels, objects: Labels) -> float:
     """ETH-80: each view is recognised by the views of all other objects."""
     classes, objects = _beside(distances, classes), _beside(distances, objects)
     return float(recognised(distances, classes, objects[:, None] != objects).mean())
 
 
 def random_splits(
-    distances: Tensor, classes: Any, tested: int = 94, splits: int = 100, seed: int = 0
+    distances: Tensor, classes: Labels, tested: int = 94, splits: int = 100, seed: int = 0
 ) -> tuple[float, float]:
     """Natural Silhouettes: the mean and deviation of recognition over random test sets."""
     classes, generator = _beside(distances, classes), torch.Generator().manual_seed(seed)
@@ -83,7 +99,7 @@ def random_splits(
     return float(rates.mean()), float(rates.std())
 
 
-def top_curve(distances: Tensor, classes: Any, depth: int = 15) -> tuple[Tensor, Tensor]:
+def top_curve(distances: Tensor, classes: Labels, depth: int = 15) -> tuple[Tensor, Tensor]:
     """Natural Silhouettes: mean recall and precision [depth] of the nearest 1, 2... others."""
     classes = _beside(distances, classes)
     others = ~torch.eye(len(classes), dtype=torch.bool, device=classes.device)
@@ -93,7 +109,7 @@ def top_curve(distances: Tensor, classes: Any, depth: int = 15) -> tuple[Tensor,
     return 100 * (hits / relevant.sum(1, keepdim=True)).nanmean(0), 100 * hits.mean(0) / retrieved
 
 
-def _beside(distances: Tensor, labels: Any) -> Tensor:
+def _beside(distances: Tensor, labels: Labels) -> Tensor:
     given = as_labels(labels)
     if distances.shape != (len(given), len(given)):
         raise InputError(f"{len(given):,} labels do not fit distances {list(distances.shape)}")

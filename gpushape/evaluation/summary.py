@@ -2,16 +2,17 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import torch
 from torch import Tensor
 
 from gpushape.evaluation.metrics import RECALL_LEVELS, bulls_eye, precisions, recognised
-from gpushape.geometry import as_contours
+from gpushape.geometry import ShapesLike, as_contours
 from gpushape.methods import Method, pairwise
-from gpushape.methods.labels import labelled, sample_classes
+from gpushape.methods.labels import Labels, labelled, sample_classes
 from gpushape.methods.model import ModelLike
+from gpushape.options import Flags, Rerank
 
 MOST_SHAPES = 10_000  # larger collections are sampled
 
@@ -38,21 +39,25 @@ class Evaluation:
 
 
 def evaluate(
-    shapes: Any,
-    labels: Any,
+    shapes: ShapesLike,
+    labels: Labels,
     method: str | Method = "accurate",
     *,
     model: ModelLike = None,
-    mirror: bool = True,
-    rerank: str | None = None,
+    rerank: Rerank | None = None,
+    **flags: Unpack[Flags],
 ) -> Evaluation:
-    """Query with every shape against all the others. Above 10,000 shapes, a sample stands in."""
+    """Scores how well a method finds each shape's own class. Above 10,000, a sample stands in.
+
+    >>> evaluate([*masks, *masks], [*range(8)] * 2, "fast").recognition
+    100.0
+    """
     contours = as_contours(shapes)
     members, classes, names = labelled(contours, labels, "retrieval")
     rows = sample_classes(classes, MOST_SHAPES, torch.Generator(classes.device).manual_seed(0))
     rows = rows[classes[rows].bincount()[classes[rows]] > 1]  # sampling may leave one of a class
     rows, classes = members[rows], classes[rows]
-    distances = pairwise(contours[rows], None, method, model=model, mirror=mirror, rerank=rerank)
+    distances = pairwise(contours[rows], None, method, model=model, rerank=rerank, **flags)
 
     eye, precision = bulls_eye(distances, classes), precisions(distances, classes).mean(0)
     others = ~torch.eye(len(rows), dtype=torch.bool, device=rows.device)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
+from typing import cast, overload
 
 import torch
 import torch.nn.functional as F
@@ -13,12 +13,11 @@ from gpushape.compute.devices import cpu_for_mps
 from gpushape.compute.dispatch import repays
 from gpushape.compute.tiling import map_tiles, tiled
 from gpushape.errors import InputError
+from gpushape.geometry.arrays import ArrayLike, as_arrays, foreground, is_outline
 from gpushape.geometry.contours import POINTS, Contours
 from gpushape.geometry.kernels.closing_bits import close_bit_planes
-from gpushape.geometry.lattice import lattice_points, pack
 from gpushape.geometry.raster import rasterize
-from gpushape.geometry.shapes import as_contours
-from gpushape.geometry.tensors import as_batch, foreground, is_outline
+from gpushape.geometry.shapes import Shapes, ShapesLike, as_contours
 from gpushape.geometry.trace import trace
 
 HULL_AREA = 5000.0  # pixels; the size at which the paper's disks apply
@@ -29,13 +28,26 @@ _NUDGE = 0.3137  # pixels; keeps the start off the line between two columns
 _BIT_PLANES_PRICE = 0.03  # seconds that Kornia may take; bit planes need no compiling
 
 
+@overload
+def close(shapes: Contours, radius: int = 2, times: int = 4) -> Contours: ...
+@overload
+def close(shapes: ShapesLike, radius: int = 2, times: int = 4, *, hull_area: float) -> Contours: ...
+@overload
+def close(
+    shapes: ShapesLike, radius: int = 2, times: int = 4, hull_area: float | None = None
+) -> Tensor | list[Tensor] | Contours: ...
 @cpu_for_mps
-def close(shapes: Any, radius: int = 2, times: int = 4, hull_area: float | None = None) -> Any:
-    """Dilate `times` times with a disk of `radius` pixels, then erode as often.
+def close(
+    shapes: ShapesLike, radius: int = 2, times: int = 4, hull_area: float | None = None
+) -> Tensor | list[Tensor] | Contours:
+    """Fills narrow gaps: dilates `times` times by a disk of `radius` pixels, then erodes as often.
 
     Masks come back as bool masks of the same sizes, closed as if on an endless background.
     Outlines, and masks when `hull_area` is given, are first scaled so that their convex hull has
     that area (5,000 by default), and come back as `Contours` in their own coordinates.
+
+    >>> bool((close(masks) >= masks).all())
+    True
     """
     whole = isinstance(radius, Integral) and isinstance(times, Integral)
     if not whole or radius < 0 or times < 1 or max(radius, 1) * times > MAX_REACH:
@@ -46,7 +58,7 @@ def close(shapes: Any, radius: int = 2, times: int = 4, hull_area: float | None 
     if hull_area is not None and not 1 <= hull_area <= MAX_HULL_AREA:
         raise InputError(f"hull_area must be from 1 to {MAX_HULL_AREA:,.0f}, not {hull_area}")
     if hull_area is None and not isinstance(shapes, Contours):
-        batch = as_batch(shapes)
+        batch = as_arrays(cast(ArrayLike, shapes))
         if isinstance(batch, Tensor) and not is_outline(batch):
             return close_masks(batch, radius, times).view(getattr(shapes, "shape", batch.shape))
         if isinstance(batch, list) and not any(map(is_outline, batch)):
@@ -54,11 +66,9 @@ def close(shapes: Any, radius: int = 2, times: int = 4, hull_area: float | None 
             return [close_masks(mask[None], radius, times)[0] for mask in masks]
 
     contours = as_contours(shapes)
-    steps, frame = pack(contours)  # in the standard pose, the result does not depend on rotation
-    closed = close_outlines(lattice_points(steps), radius, times, hull_area or HULL_AREA)
-    origin, unit = torch.view_as_complex(frame.view(-1, 2, 2))[..., None].unbind(1)
-    points = torch.view_as_real(torch.view_as_complex(closed.points) * unit + origin)
-    size = unit[:, 0].abs()
+    packed = Shapes.of(contours)  # in the standard pose, the result does not depend on rotation
+    closed = close_outlines(packed.lattice(), radius, times, hull_area or HULL_AREA)
+    points, size = packed.placed(closed.points), packed.frame[:, 2:].norm(dim=1)
     return replace(
         closed,
         points=points * contours.valid[:, None, None],

@@ -14,7 +14,11 @@ _CHUNK = 4096  # outlines that share a stream of random numbers
 
 
 def generate(count: int, seed: int = 0, device: torch.device | str = "cpu") -> Tensor:
-    """Distinct outlines, float32 [count,200,2] within [-1, 1]: blobs, polygons, stars, figures."""
+    """Makes distinct random outlines within [-1, 1]: blobs, polygons, stars and figures.
+
+    >>> generate(3).shape
+    torch.Size([3, 200, 2])
+    """
     generator = torch.Generator(choose_device(device)).manual_seed(seed)
     outlines = torch.empty(count, POINTS, 2, dtype=torch.float32, device=generator.device)
     for chunk in outlines.split(_CHUNK) if count else ():
@@ -28,7 +32,11 @@ def generate(count: int, seed: int = 0, device: torch.device | str = "cpu") -> T
 
 @cpu_for_mps
 def vary(outlines: Tensor, generator: torch.Generator, strength: float = 1.0) -> Tensor:
-    """Outlines [B,P,2] -> float32 [B,P',2]: stretched, bent, jointed, nicked and roughened."""
+    """Stretches, bends, nicks and roughens outlines [B,P,2] at random, keeping their kind.
+
+    >>> vary(generate(3), torch.Generator().manual_seed(0)).shape
+    torch.Size([3, 320, 2])
+    """
     dice = _Dice(len(outlines), generator)
     z = _even(torch.view_as_complex(outlines.double().contiguous()))
     for _ in range(2):

@@ -5,13 +5,9 @@ between samples is about 126 units. Everything after that is integer arithmetic,
 same descriptors on every device, from a kernel or a definition, and from a file or an index.
 """
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 
-from gpushape.compute.tiling import tile_results
-from gpushape.geometry.contours import Contours
 from gpushape.geometry.resample import resample_batch
 
 # The longest step before rounding. It fits int8, and is no round number, so that the corners of
@@ -19,38 +15,14 @@ from gpushape.geometry.resample import resample_batch
 STEP = 125.7137
 
 
-class Outlines(NamedTuple):
-    """Outlines in 432 bytes each."""
-
-    steps: Tensor  # int8 [B,n,2]: from each point to the next, free of pose; zeros if not valid
-    frame: Tensor  # float64 [B,4]: the first point, then the lattice's unit x vector
-
-
-def pack(contours: Contours) -> Outlines:
-    points = contours.points
-    tiles = tile_results(lambda tile: _pack(points[tile]), len(points), 1 << 14, points.device)
-    return Outlines(*map(torch.cat, zip(*tiles, strict=True)))
-
-
-def unpack(steps: Tensor, frame: Tensor) -> Tensor:
-    """The points float64 [B,n,2] in the coordinates of their source."""
-    origin, unit = _complex(frame[:, :2]), _complex(frame[:, 2:])
-    return torch.view_as_real(_complex(lattice_points(steps)) * unit[:, None] + origin[:, None])
-
-
 def lattice_points(steps: Tensor) -> Tensor:
     """int8 [B,n,2] -> int32 [B,n,2], starting at the origin."""
     return steps.cumsum(1, dtype=torch.int32) - steps
 
 
-def is_valid(steps: Tensor) -> Tensor:
-    """[B,n,2] -> bool [B]."""
-    return steps.flatten(1).bool().any(1)
-
-
 def to_lattice(polygons: Tensor, points: int) -> Tensor:
     """Polygons [B,P,2] -> `points` evenly spaced lattice points, int32 [B,points,2]."""
-    return lattice_points(_pack(resample_batch(polygons, points)).steps)
+    return lattice_points(to_steps(resample_batch(polygons, points))[0])
 
 
 def subsample(points: Tensor, count: int) -> Tensor:
@@ -62,8 +34,9 @@ def subsample(points: Tensor, count: int) -> Tensor:
     return (mixed.abs() + count).div(2 * count, rounding_mode="trunc").mul(mixed.sign()).int()
 
 
-def _pack(points: Tensor) -> Outlines:
-    z = _complex(points)
+def to_steps(points: Tensor) -> tuple[Tensor, Tensor]:
+    """Evenly spaced points [B,n,2] -> the `steps` and `frame` of `Shapes`."""
+    z = as_complex(points)
     origin = z[:, :1]
     z = z - origin
     edges = torch.view_as_real(z.roll(-1, 1) - z).square()
@@ -72,8 +45,8 @@ def _pack(points: Tensor) -> Outlines:
     unit = inward.sgn().where(inward != 0, 1) * longest.where(longest > 0, 1) / STEP
     rounded = torch.view_as_real(z * unit.reciprocal()).round_()
     steps = (rounded.roll(-1, 1) - rounded).to(torch.int8)
-    return Outlines(steps, torch.view_as_real(torch.cat([origin, unit], 1)).flatten(1))
+    return steps, torch.view_as_real(torch.cat([origin, unit], 1)).flatten(1)
 
 
-def _complex(points: Tensor) -> Tensor:
+def as_complex(points: Tensor) -> Tensor:
     return torch.complex(*points.double().unbind(-1))

@@ -10,9 +10,12 @@ from gpushape.compute.tiling import map_rows
 
 @cpu_for_mps
 def rasterize(points: Tensor, size: tuple[int, int], strokes: bool = False) -> Tensor:
-    """Polygons [B,n,2] in pixel coordinates -> bool [B,H,W]: the pixel centres that they enclose.
+    """Draws polygons [B,n,2] as masks [B,H,W], setting the pixel centres that they enclose.
 
     With `strokes`, the pixels under the outline are set too, so that thin parts stay connected.
+
+    >>> rasterize(gpushape.generate(2) * 30 + 32, (64, 64)).shape
+    torch.Size([2, 64, 64])
     """
 
     def draw(polygons: Tensor) -> Tensor:

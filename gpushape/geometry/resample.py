@@ -1,15 +1,13 @@
 """Even sampling of closed polygons, whatever their start, direction and density."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
 from gpushape.compute.dispatch import accelerated
 from gpushape.compute.tiling import tile_results
 from gpushape.errors import InputError
+from gpushape.geometry.arrays import ArrayLike, Arrays, as_arrays, device_of
 from gpushape.geometry.contours import POINTS, Contours
-from gpushape.geometry.tensors import Batch, as_batch, device_of
 
 # Sampling starts at the vertex farthest from the centroid. Among vertices that are equally far,
 # the radii a little way ahead and behind decide; a slight lean ahead parts mirror twins.
@@ -21,9 +19,13 @@ FLAT = 1e-7  # an outline whose area is below this share of its squared perimete
 _ARC_BITS = 62  # arc length is counted in integers, so that a sum over many rings loses nothing
 
 
-def resample(outlines: Any, points: int = POINTS) -> Contours:
-    """Sample closed outlines: [P,2], [B,P,2], or a sequence of [P,2] of any lengths."""
-    batch = as_batch(outlines)
+def resample(outlines: ArrayLike, points: int = POINTS) -> Contours:
+    """Spaces points evenly along closed outlines: [P,2], [B,P,2], or a list of any lengths.
+
+    >>> resample([(0, 0), (4, 0), (0, 3)]).perimeter.tolist()
+    [12.0]
+    """
+    batch = as_arrays(outlines)
     check_point_count(points)
     device = device_of(batch)
 
@@ -54,7 +56,7 @@ def check_point_count(points: int) -> None:
         raise InputError(f"an outline takes from 3 to 1,000,000 points, not {points}")
 
 
-def _rings(batch: Batch, first_item: int, device: torch.device) -> tuple[Tensor, Tensor]:
+def _rings(batch: Arrays, first_item: int, device: torch.device) -> tuple[Tensor, Tensor]:
     """Outlines laid end to end: vertices [V,2], and bounds [B+1] between them."""
     for outline in batch[:1] if isinstance(batch, Tensor) else batch:
         if outline.shape[1] != 2:

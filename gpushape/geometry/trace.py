@@ -5,16 +5,16 @@ down the right one, and every crack has exactly one successor. Pointer jumping t
 crack its loop and its place on it. Foreground is 8-connected.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from gpushape.compute.dispatch import accelerated
 from gpushape.compute.tiling import tile_results
+from gpushape.geometry.arrays import ArrayLike, as_arrays, device_of, foreground, joined_foreground
 from gpushape.geometry.contours import POINTS, Contours
 from gpushape.geometry.resample import check_point_count, sample_rings
-from gpushape.geometry.tensors import as_batch, device_of, foreground, joined_foreground
 
 SPECK = 20  # an object this many times smaller than the largest does not count as a part
 _SAMPLING = 251
@@ -31,13 +31,16 @@ class Loops(NamedTuple):
     touches_border: Tensor  # bool [B]
 
 
-def trace(masks: Any, points: int = POINTS) -> Contours:
+def trace(masks: ArrayLike, points: int = POINTS) -> Contours:
     """Trace the largest object of each mask, on the masks' device.
 
     `masks` is [H,W], [B,H,W], [B,1,H,W], or a sequence of masks of any sizes. Integers are
     foreground above 0, and floats above 0.5.
+
+    >>> trace(torch.ones(3, 5)).area.tolist()
+    [15.0]
     """
-    batch = as_batch(masks)
+    batch = as_arrays(masks)
     check_point_count(points)
     device = device_of(batch)
 

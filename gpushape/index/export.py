@@ -8,12 +8,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-import torch
 
 from gpushape.errors import InputError
-from gpushape.geometry import unpack
 from gpushape.index.storage.records import MEASURES
-from gpushape.index.storage.segment import Columns
 from gpushape.index.storage.snapshot import Snapshot
 from gpushape.outputs import PathLike, atomic_write, check_output
 
@@ -30,14 +27,11 @@ def export(snapshot: Snapshot, path: PathLike, keys: np.ndarray) -> None:
         write(snapshot, file, np.split(keys, range(_RUN_ROWS, len(keys), _RUN_ROWS)))
 
 
-def outlines_of(columns: Columns) -> torch.Tensor:
-    return unpack(torch.from_numpy(columns.steps), torch.from_numpy(columns.frame))
-
-
 def _write_jsonl(snapshot: Snapshot, file: BinaryIO, runs: list[np.ndarray]) -> None:
+    catalogue, gallery = snapshot
     for keys in runs:
-        columns, records = snapshot.gallery.read(keys), snapshot.catalogue.shapes(keys)
-        for record, outline, code in zip(records, outlines_of(columns), columns.codes, strict=True):
+        outlines, codes = gallery.read(keys, "cpu").outlines(), gallery.codes_of(keys).cpu()
+        for record, outline, code in zip(catalogue.shapes(keys), outlines, codes, strict=True):
             row = {"id": record.id, "metadata": record.fields(), "code": code.tolist()}
             file.write(json.dumps(row | {"outline": outline.tolist()}).encode() + b"\n")
 
@@ -53,8 +47,8 @@ def _write_npz(snapshot: Snapshot, file: BinaryIO, runs: list[np.ndarray]) -> No
 
     arrays = {
         "ids": (np.array(catalogue.ids(keys), id_type) for keys in runs),
-        "outlines": (outlines_of(gallery.read(keys)).numpy() for keys in runs),
-        "codes": (gallery.read(keys).codes for keys in runs),
+        "outlines": (gallery.read(keys, "cpu").outlines().numpy() for keys in runs),
+        "codes": (gallery.codes_of(keys).cpu().numpy() for keys in runs),
         "measures": measures(),
     }
     with zipfile.ZipFile(file, "w") as archive:

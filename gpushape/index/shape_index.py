@@ -1,22 +1,23 @@
 """The index as users see it. Each method hands its work to a module of its own."""
 
 import os
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import torch
 from torch import Tensor
 
 from gpushape.compute.devices import choose_device
 from gpushape.errors import InputError, StorageError
+from gpushape.geometry import ShapesLike
 from gpushape.index.analysis.duplicates import THRESHOLD, Duplicate, Rule, find_between, find_within
 from gpushape.index.analysis.outliers import NEIGHBOURS, Outlier, find_outliers
-from gpushape.index.export import export, outlines_of
+from gpushape.index.export import export
+from gpushape.index.given import Given, Ids, Metadata, are_paths, as_id, as_ids, listed
 from gpushape.index.results import Results, Summary
 from gpushape.index.searching.filters import allowed_by
 from gpushape.index.searching.grammar import Where
-from gpushape.index.searching.queries import Queries, are_paths, listed
+from gpushape.index.searching.queries import Queries
 from gpushape.index.searching.search import Plan, search
 from gpushape.index.storage.catalogue import FORMAT
 from gpushape.index.storage.records import Id
@@ -26,14 +27,11 @@ from gpushape.index.storage.verify import verify
 from gpushape.index.team import Team
 from gpushape.index.writing.adding import add_shapes
 from gpushape.index.writing.ingest import Encoder, Progress, ingest
-from gpushape.index.writing.rows import Metadata, as_id, as_ids
 from gpushape.index.writing.writer import changing, compact
-from gpushape.io import ReadOptions, Sources
-from gpushape.io.options import DEFAULT_OPTIONS
-from gpushape.methods import Model
-
-Ids = Id | Iterable[Id]
-PathLike = str | os.PathLike[str]
+from gpushape.io import Batch, ReadOptions, Sources
+from gpushape.methods import Method, Model, get_method
+from gpushape.options import DEFAULT_OPTIONS, Flags, Invariance, Rerank
+from gpushape.outputs import PathLike
 
 
 class ShapeIndex:
@@ -45,6 +43,12 @@ class ShapeIndex:
         model: The recipe of a new index. An existing index keeps its own, and refuses another.
         create: Whether to start an index where there is none.
         team: The ranks to share builds and searches with, from `gpushape.index.join`.
+
+    >>> index = ShapeIndex()
+    >>> index.add(masks, metadata={"split": "train"}).ids[:3]
+    [0, 1, 2]
+    >>> index.search(masks[2].rot90(), k=1, where="split=train").ids
+    [[2]]
     """
 
     def __init__(
@@ -75,7 +79,9 @@ class ShapeIndex:
             raise
         self._snapshots = Snapshots(self._store, self.device)
 
-    def add(self, shapes: Any, ids: Ids | None = None, metadata: Metadata | None = None) -> Summary:
+    def add(
+        self, shapes: Given, ids: Ids | None = None, metadata: Metadata | None = None
+    ) -> Summary:
         """Adds masks, outlines or contours, or the shapes in files, as `add_files` does.
 
         Args:
@@ -83,16 +89,18 @@ class ShapeIndex:
                 with another shape or other metadata is an error, and then nothing is added.
             metadata: A dict for each shape, or one dict of columns.
         """
-        if not are_paths(shapes := listed(shapes)):
-            return add_shapes(self._store, self.model, self.device, shapes, ids, metadata, False)
+        if not are_paths(given := listed(shapes)):
+            return add_shapes(self._store, self.model, self.device, given, ids, metadata, False)
         if ids is not None or metadata is not None:
             raise InputError(
                 "files bring their own ids and metadata; to choose others, add "
                 "gpushape.io.load(paths).contours"
             )
-        return self.add_files(shapes)
+        return self.add_files(given)
 
-    def replace(self, shapes: Any, ids: Ids, metadata: Metadata | None = None) -> Summary:
+    def replace(
+        self, shapes: ShapesLike | Batch, ids: Ids, metadata: Metadata | None = None
+    ) -> Summary:
         """Like `add`, but overwrites the shape and the metadata of each id that exists."""
         return add_shapes(self._store, self.model, self.device, shapes, ids, metadata, True)
 
@@ -121,17 +129,17 @@ class ShapeIndex:
 
     def search(
         self,
-        queries: Any = None,
+        queries: Given | None = None,
         k: int | None = None,
-        method: str = "accurate",
+        method: str | Method = "accurate",
         *,
         ids: Ids | None = None,
         where: Where | None = None,
         radius: float | None = None,
-        rerank: str | None = None,
+        rerank: Rerank | None = None,
         shortlist: int | None = None,
-        mirror: bool = True,
         options: ReadOptions = DEFAULT_OPTIONS,
+        **flags: Unpack[Flags],
     ) -> Results:
         """Finds each query's nearest shapes. Equal distances keep the order of adding.
 
@@ -142,23 +150,24 @@ class ShapeIndex:
             where: Conditions that matches must meet, such as `{"area": {">": 50}}`.
             rerank: "lcdp" re-ranks by diffusion among each query's neighbours.
             shortlist: How many of the nearest `fast` codes an alignment method re-scores.
-            mirror: Whether a shape matches its mirror image.
+            flags: What counts as a difference, such as `mirror=False`.
         """
         if (queries is None) == (ids is None):
             raise InputError("search needs either queries or ids")
-        plan = Plan(self.model, method, mirror, k, radius, rerank, shortlist)
-        given = Queries.of(queries, options, self.device) if ids is None else as_ids(ids)
+        chosen = get_method(method, self.model, **flags)
+        given = None if queries is None else Queries.of(queries, options, self.device)
         with self._snapshots.current() as snapshot:
-            asked = given if isinstance(given, Queries) else Queries.stored(given, snapshot)
+            asked = given or Queries.stored(as_ids(() if ids is None else ids), snapshot)
             allowed = allowed_by(where, snapshot)
-            ranking = search(snapshot.gallery, self._team, plan, asked.steps, allowed)
+            plan = Plan(self.model, chosen, k, radius, rerank, shortlist, allowed)
+            ranking = search(snapshot.gallery, self._team, plan, asked.shapes)
             return asked.results(ranking, snapshot.catalogue)
 
     def duplicates(
         self, other: "ShapeIndex | None" = None, threshold: float | None = None, mirror: bool = True
     ) -> list[Duplicate]:
         """The shapes that are copies of an earlier one, or of one in `other`."""
-        rule = Rule(THRESHOLD if threshold is None else threshold, mirror)
+        rule = Rule(THRESHOLD if threshold is None else threshold, Invariance(mirror))
         with self._snapshots.current() as snapshot:
             if other is None:
                 return find_within(snapshot, rule)
@@ -175,18 +184,19 @@ class ShapeIndex:
             )
 
     def ids(self, where: Where | None = None) -> list[Id]:
-        """In the order of adding."""
+        """The ids of all shapes, or of those that meet a filter, in the order of adding."""
         with self._snapshots.current() as snapshot:
             return snapshot.catalogue.ids(snapshot.gallery.keys(allowed_by(where, snapshot)))
 
     def metadata(self, ids: Ids) -> list[dict[str, Any]]:
+        """The built-in and own fields of each shape."""
         with self._store.transaction() as catalogue:
             return [shape.fields() for shape in catalogue.shapes(catalogue.keys(as_ids(ids)))]
 
     def outlines(self, ids: Ids) -> Tensor:
         """The stored outlines [B,200,2], on the CPU and in the coordinates of their sources."""
         with self._snapshots.current() as snapshot:
-            return outlines_of(snapshot.gallery.read(snapshot.catalogue.keys(as_ids(ids))))
+            return snapshot.gallery.read(snapshot.catalogue.keys(as_ids(ids)), "cpu").outlines()
 
     def export(self, path: PathLike, where: Where | None = None) -> int:
         """Writes ids, outlines and codes to a .npz or .jsonl file, and returns how many."""
@@ -205,6 +215,7 @@ class ShapeIndex:
         return verify(self._store)
 
     def info(self) -> dict[str, int]:
+        """How many shapes and segments it holds, its size in bytes, and its format."""
         with self._snapshots.current() as snapshot:
             gallery = snapshot.gallery
         return {
@@ -216,6 +227,7 @@ class ShapeIndex:
         }
 
     def close(self) -> None:
+        """Frees its files and memory. It cannot be used afterwards."""
         self._snapshots.forget()
         self._store.database.close()
 

@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 import torch.distributed as dist
 
+from gpushape.compute.columns import Columns
 from gpushape.compute.devices import choose_device
 from gpushape.errors import GpushapeError
 from gpushape.index.storage.gallery import Gallery
@@ -22,6 +23,18 @@ from gpushape.index.storage.store import Store
 T = TypeVar("T")
 
 _PATIENCE = timedelta(days=7)  # a rank that dies is noticed at once; a slow one is no fault
+
+
+class _Listed(NamedTuple):
+    store: Store
+    records: list[SegmentRecord]
+
+
+def _packed(value: Any) -> Any:
+    """As it travels: a gallery as its list of segments, and a batch on the CPU."""
+    if isinstance(value, Gallery):
+        return _Listed(value.store, value.records)
+    return value.to("cpu") if isinstance(value, Columns) else value
 
 
 @dataclass
@@ -36,22 +49,29 @@ class Team:
     def leads(self) -> bool:
         return self.rank == 0
 
+    def shares(self, count: int) -> list[slice]:
+        """Cuts `count` items into a run for each rank, or for as many as get any."""
+        each = -(-count // self.size)
+        return [slice(start, start + each) for start in range(0, count, each)]
+
     def map(self, job: Callable[..., T], shares: Sequence[tuple[Any, ...]]) -> list[T]:
         """Calls `job(team, *share)` with one share on each rank, and gathers the results."""
         if self.size == 1:
             return [job(self, *shares[0])]
-        self._receive([None, *((job, share) for share in shares[1:])])
-        results = self._answer(job, shares[0])
+        orders = [(job, tuple(map(_packed, share))) for share in shares[1:]]
+        self._receive([None, *orders, *[(None, ())] * (self.size - len(shares))])
+        results = self._answer(job, shares[0])[: len(shares)]
         for result in results:
             if isinstance(result, Exception):
                 raise result
-        return results
+        return list(map(self._unpacked, results))
 
-    def gallery(self, store: Store, listed: Sequence[SegmentRecord]) -> Gallery:
-        """This rank's view of the segments that the leader lists."""
-        if self._gallery is None or self._gallery.records != listed:
-            self._gallery = Gallery(store, listed, self.device, self._gallery)
-        return self._gallery
+    def _unpacked(self, value: Any) -> Any:
+        if isinstance(value, _Listed):
+            if self._gallery is None or self._gallery.records != value.records:
+                self._gallery = Gallery(*value, self.device, self._gallery)
+            return self._gallery
+        return value.to(self.device) if isinstance(value, Columns) else value
 
     def _serve(self) -> None:
         while order := self._receive(None):
@@ -62,9 +82,9 @@ class Team:
         dist.scatter_object_list(inbox, orders, src=0, group=self._group)
         return inbox[0]
 
-    def _answer(self, job: Callable[..., Any], share: tuple[Any, ...]) -> list[Any]:
+    def _answer(self, job: Callable[..., Any] | None, share: tuple[Any, ...]) -> list[Any]:
         try:
-            result = job(self, *share)
+            result = job and _packed(job(self, *map(self._unpacked, share)))
         except GpushapeError as error:  # the leader reports it, once
             result = error
         results: list[Any] = [None] * self.size
@@ -78,6 +98,10 @@ def join(device: str | torch.device | None = None) -> Iterator[Team]:
 
     The leader enters the block at once. The others work for it until it leaves the block, and
     only then enter, with `team.leads` false.
+
+    >>> with join() as team:
+    ...     team.leads
+    True
     """
     chosen = choose_device(device)
     if not dist.is_initialized() and (

@@ -2,17 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from gpushape.compute.chunks import chunks
 from gpushape.geometry import Contours, resample, trace
-from gpushape.io.items import Entry, Item, Skipped
-from gpushape.io.options import ReadOptions
+from gpushape.io.entries import Entry
+from gpushape.io.items import Item, Skipped
 from gpushape.io.reading import read
+from gpushape.options import ReadOptions
 
 # Items wait to be traced together, but not until they leave the cache or age into the garbage
 # collector's oldest generation.
@@ -31,7 +31,7 @@ class Receipt(NamedTuple):
 
 @dataclass
 class Batch:
-    """The shapes of some whole entries. `ids`, `contours` and `metadata` share rows."""
+    """Shapes that were read from files. `ids`, `contours` and `metadata` share their rows."""
 
     ids: list[str]
     contours: Contours  # on the CPU, all valid, in float64 source coordinates
@@ -44,24 +44,13 @@ class Batch:
 
     @classmethod
     def cat(cls, batches: Sequence["Batch"]) -> "Batch":
-        if len(batches) == 1:
-            return batches[0]
-        # Joined by NumPy, since torch's threads would spin on the cores that workers are using.
-        parts = [_columns(batch.contours) for batch in batches] or [_columns(resample([]))]
-        whole = cls([], _from_columns(_joined(parts)), [])
+        whole = cls([], Contours.cat([batch.contours for batch in batches] or [resample([])]), [])
         for batch in batches:
             whole.ids += batch.ids
             whole.metadata += batch.metadata
             whole.receipts += batch.receipts
             whole.skipped += batch.skipped
         return whole
-
-    # Between processes, each tensor would cost a shared-memory file; an array costs a copy.
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "contours": _columns(self.contours)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, contours=_from_columns(state["contours"]))
 
 
 def read_batch(
@@ -95,9 +84,8 @@ def _collate(
     for chunk in chunks(findings, _TRACE_ITEMS, _bytes_of, _TRACE_BYTES):
         contours = trace_items([found for _, found in chunk if isinstance(found, Item)])
         valid = iter(contours.valid.tolist())
-        parts.append(
-            part := Batch([], contours if contours.valid.all() else contours[contours.valid], [])
-        )
+        part = Batch([], contours if contours.valid.all() else contours[contours.valid], [])
+        parts.append(part)
         for place, found in chunk:
             if isinstance(found, Item) and next(valid):
                 part.ids.append(found.id)
@@ -121,31 +109,16 @@ def trace_items(items: Sequence[Item]) -> Contours:
     masks = [row for row, item in enumerate(items) if item.is_mask]
     outlines = [row for row, item in enumerate(items) if not item.is_mask]
     groups = [
-        _columns(convert([items[row].shape for row in rows]))
+        convert([items[row].shape for row in rows])
         for convert, rows in ((trace, masks), (resample, outlines))
         if rows
     ]
-    if not groups:
-        return resample([])
-    columns = groups[0]
-    if len(groups) == 2:
-        order = np.argsort(masks + outlines)
-        columns = {name: values[order] for name, values in _joined(groups).items()}
-    points = columns["points"].view(np.complex128)  # [B,n,1]; NumPy is slow along an axis of two
+    contours = Contours.cat(groups or [resample([])])
+    contours = contours[np.argsort(masks + outlines)] if masks and outlines else contours
+    points = contours.points.numpy().view(np.complex128)  # NumPy is slow along an axis of two
     points += np.array([complex(*item.offset) for item in items])[:, None, None]
+    columns = {name: column.numpy() for name, column in vars(contours).items()}
     for row, item in enumerate(items):
         for name, value in item.facts.items():
             columns[name][row] = value
-    return _from_columns(columns)
-
-
-def _columns(contours: Contours) -> dict[str, np.ndarray]:
-    return {column.name: getattr(contours, column.name).numpy() for column in fields(contours)}
-
-
-def _joined(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
-def _from_columns(columns: dict[str, np.ndarray]) -> Contours:
-    return Contours(**{name: torch.from_numpy(values) for name, values in columns.items()})
+    return contours

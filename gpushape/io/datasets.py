@@ -17,12 +17,13 @@ from gpushape.errors import InputError
 from gpushape.geometry import Contours
 from gpushape.io.batches import Batch
 from gpushape.io.discovery import discover
-from gpushape.io.items import Entry, Skipped
+from gpushape.io.entries import Entry
+from gpushape.io.items import Skipped
 from gpushape.io.labels import find_labels
-from gpushape.io.options import Foreground, ReadOptions
-from gpushape.io.readers.pictures import SUFFIXES
+from gpushape.io.pictures.decoding import SUFFIXES
 from gpushape.io.reading import read, suffix_of
 from gpushape.io.streaming import stream
+from gpushape.options import Foreground, ReadOptions
 
 
 class ShapeFolder(VisionDataset):
@@ -32,6 +33,9 @@ class ShapeFolder(VisionDataset):
         ids: Each picture's path under `root`, in natural order (2 before 10).
         classes: The class names, sorted likewise.
         targets: Each picture's place in `classes`.
+
+    >>> ShapeFolder("silhouettes").classes
+    ['camel']
     """
 
     def __init__(

@@ -10,12 +10,15 @@ from pathlib import Path
 from zipfile import ZipFile
 
 from gpushape.errors import InputError
-from gpushape.io.items import Entry, Skipped
-from gpushape.io.options import DEFAULT_OPTIONS, MAX_ARCHIVE_BYTES, ReadOptions, check_limit
-from gpushape.io.reading import FILE_FAULTS, READERS, explain, suffix_of
+from gpushape.io.entries import Entry
+from gpushape.io.items import Skipped
+from gpushape.io.limits import MAX_ARCHIVE_BYTES, check_limit
+from gpushape.io.readers import BY_SUFFIX
+from gpushape.io.reading import FILE_FAULTS, explain, suffix_of
+from gpushape.options import DEFAULT_OPTIONS, ReadOptions
+from gpushape.outputs import PathLike
 
-Source = str | os.PathLike[str]
-Sources = Source | Iterable[Source]
+Sources = PathLike | Iterable[PathLike]
 
 _CLUTTER = re.compile(
     r"\.|~\$|(__MACOSX|@eaDir)$|(readme|licen[cs]e|copying|changelog|classes)(\.\w+)?\.txt$",
@@ -23,7 +26,7 @@ _CLUTTER = re.compile(
 )
 # Files that hold shapes in a form that has no reader are worth a word; other files are not.
 _UNSUPPORTED = {"avif", "dcm", "dxf", "eps", "gpkg", "heic", "jp2", "psd", "roi", "shp", "svg"}
-_NOTICED = {*READERS, *_UNSUPPORTED, "zip"}
+_NOTICED = {*BY_SUFFIX, *_UNSUPPORTED, "zip"} - {""}
 
 
 def discover(sources: Sources, options: ReadOptions = DEFAULT_OPTIONS) -> Iterator[Entry | Skipped]:

@@ -10,11 +10,12 @@ from PIL import Image
 from gpushape.geometry import Contours
 from gpushape.io.batches import collate
 from gpushape.io.discovery import Sources, discover
-from gpushape.io.foreground import separate
-from gpushape.io.items import Entry, Item, Skipped
-from gpushape.io.options import DEFAULT_OPTIONS, ReadOptions
-from gpushape.io.readers import pictures
+from gpushape.io.entries import Entry
+from gpushape.io.items import Item, Skipped
+from gpushape.io.pictures.decoding import pages
+from gpushape.io.pictures.foreground import separate
 from gpushape.io.reading import FILE_FAULTS, read_all
+from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 
 
 class Examined(NamedTuple):
@@ -60,7 +61,7 @@ def _examine(entry: Entry | None, found: Item | Skipped, options: ReadOptions) -
 def _pictures(entry: Entry | None, id: str) -> Iterator[Image.Image]:
     """The page that `id` came from, if the entry is a picture that can be decoded."""
     try:
-        for page, image in pictures.pages(entry) if entry else ():
+        for page, image in pages(entry) if entry else ():
             if f"{id}#".startswith(f"{page}#"):
                 yield image.copy()
     except FILE_FAULTS:

@@ -8,8 +8,8 @@ from typing import Any
 from unicodedata import normalize
 
 from gpushape.errors import InputError
-from gpushape.io.items import Entry
-from gpushape.io.tables import split_rows
+from gpushape.io.entries import Entry
+from gpushape.io.parsing.tables import split_rows
 
 Metadata = Sequence[Mapping[str, Any]] | None
 
@@ -34,6 +34,9 @@ def find_labels(
         how: "folders" (`oak/1.png` is `oak`), "names" (`oak-1.png` is `oak`), "categories"
             (`cup2/1.png` is `cup`), a field of `metadata`, a CSV file of ids and labels, or "auto":
             the first of a usual field, folders and names that finds shared classes.
+
+    >>> find_labels(["oak/1.png", "oak/2.png", "elm/1.png"])
+    ['oak', 'oak', 'elm']
     """
     names = [str(id) for id in ids]
     records = metadata or [{}] * len(names)

@@ -8,8 +8,8 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from gpushape.io.discovery import Sources, discover
 from gpushape.io.items import Item, Skipped
-from gpushape.io.options import DEFAULT_OPTIONS, ReadOptions
 from gpushape.io.reading import in_pieces, read_all
+from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 
 
 class ShapeDataset(IterableDataset[Item | Skipped]):
@@ -20,6 +20,11 @@ class ShapeDataset(IterableDataset[Item | Skipped]):
 
     Args:
         transform: Applied to each mask, as a `tv_tensors.Mask`. Outlines pass unchanged.
+
+    >>> from torch.utils.data import DataLoader
+    >>> loader = DataLoader(ShapeDataset("scans"), 4, collate_fn=gpushape.io.collate)
+    >>> [batch.ids for batch in loader]
+    [['a.png']]
     """
 
     def __init__(

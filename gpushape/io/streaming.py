@@ -8,10 +8,11 @@ from itertools import chain, count, islice
 from gpushape.compute.chunks import chunks
 from gpushape.io.batches import Batch, read_batch
 from gpushape.io.discovery import Sources, discover
-from gpushape.io.items import Entry, Skipped
-from gpushape.io.options import DEFAULT_OPTIONS, ReadOptions
+from gpushape.io.entries import Entry
+from gpushape.io.items import Skipped
 from gpushape.io.reading import in_pieces
 from gpushape.io.workers import read_in_pool, usable_cores
+from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 
 _SHORT_CHUNK, _LONG_CHUNK = 64, 256  # entries
 _CHUNK_BYTES = 1 << 20
@@ -21,7 +22,11 @@ _CHUNKS_TO_REPAY_A_POOL = 4
 def load(
     sources: Sources, options: ReadOptions = DEFAULT_OPTIONS, workers: int | None = None
 ) -> Batch:
-    """Reads files, folders and archives into one batch. See its `skipped` for what was left out."""
+    """Reads files, folders and archives into one batch. See its `skipped` for what was left out.
+
+    >>> load("scans/").ids
+    ['a.png']
+    """
     return Batch.cat(list(stream(discover(sources, options), options, workers)))
 
 

@@ -21,7 +21,8 @@ import torch
 
 from gpushape.errors import GpushapeError
 from gpushape.io.batches import Batch
-from gpushape.io.items import Entry, Skipped
+from gpushape.io.entries import Entry
+from gpushape.io.items import Skipped
 
 Chunk = list[Entry | Skipped]
 Read = Callable[[Chunk], Batch]

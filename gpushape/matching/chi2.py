@@ -6,15 +6,16 @@ matrix product.
 """
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from gpushape.compute.devices import cpu_for_mps
 from gpushape.compute.dispatch import accelerated
-from gpushape.compute.tiling import map_tiles, pair_matrix
+from gpushape.compute.tiling import all_pairs, map_tiles, pair_matrix
 from gpushape.errors import InputError
+from gpushape.geometry.arrays import Array
 from gpushape.matching.chi2_features import Features
 
 _FEW_GPU_TERMS, _FEW_CPU_TERMS = 1 << 29, 1 << 22  # fewer do not repay building the table
@@ -22,10 +23,13 @@ _LONG_ROW = 256
 
 
 @cpu_for_mps
-def chi2(a: Any, b: Any = None) -> Tensor:
-    """χ² between all rows of `a` [M,K] and `b` [N,K] (by default `a`): float32 [M,N].
+def chi2(a: Array, b: Array | None = None) -> Tensor:
+    """Compares histograms by χ²: every row of `a` [M,K] with every row of `b` [N,K], or of `a`.
 
     The result is never negative, exactly 0 for equal rows, and within 1e-3 relative of float64.
+
+    >>> chi2(torch.tensor([[4, 0], [0, 4]])).tolist()
+    [[0.0, 4.0], [4.0, 0.0]]
     """
     first = _as_histograms(a)
     second = first if b is None or b is a else _as_histograms(b).to(first.device)
@@ -42,7 +46,7 @@ def chi2(a: Any, b: Any = None) -> Tensor:
     return weighted_chi2(first, second)
 
 
-def _as_histograms(rows: Any) -> Tensor:
+def _as_histograms(rows: Array) -> Tensor:
     histograms = torch.as_tensor(rows).detach()
     unsigned = not histograms.dtype.is_signed and histograms.dtype != torch.uint8
     return histograms.double() if unsigned else histograms  # torch has few operations for those
@@ -63,14 +67,7 @@ def weighted_chi2(a: Tensor, b: Tensor, weights: Tensor | None = None) -> Tensor
 
 @accelerated("chi2", lambda a, b, _: 2e-9 * a.numel() * len(b), ("cuda",))
 def chi2_by_formula(a: Tensor, b: Tensor, weights: Tensor | None) -> Tensor:
-    def band(rows: slice) -> Callable[[slice], Tensor]:
-        def block(columns: slice) -> Tensor:
-            everyone = torch.arange(columns.stop - columns.start, device=a.device)
-            return paired_chi2(a[rows], b[columns], everyone.expand(len(a[rows]), -1), weights)
-
-        return block
-
-    return pair_matrix(band, (len(a), len(b)), 64 * a.shape[1], a.device, symmetric=b is a)
+    return all_pairs(partial(paired_chi2, weights=weights), a, b, 64 * a.shape[1])
 
 
 def _chi2_by_product(a: Tensor, b: Tensor, weights: Tensor | None, features: Features) -> Tensor:

@@ -1,7 +1,5 @@
 """The Locally Constrained Diffusion Process (LCDP): distances judged by shared neighbourhoods."""
 
-from typing import Any
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -10,6 +8,7 @@ from gpushape.compute.devices import cpu_for_mps
 from gpushape.compute.dispatch import accelerated
 from gpushape.compute.tiling import map_tiles, tiled
 from gpushape.errors import InputError
+from gpushape.geometry.arrays import Array
 
 NEIGHBOURS = 17
 STEPS = 20
@@ -20,13 +19,18 @@ TIE_BREAK = 0.3  # the weight of the original distance, which orders the members
 
 
 @cpu_for_mps
-def lcdp(distances: Any, k: int = NEIGHBOURS, steps: int = STEPS, spread: float = SPREAD) -> Tensor:
-    """Re-rank a distance matrix [N,N], or each of a batch [B,N,N], by diffusion.
+def lcdp(
+    distances: Array, k: int = NEIGHBOURS, steps: int = STEPS, spread: float = SPREAD
+) -> Tensor:
+    """Re-ranks distances [N,N] or [B,N,N], so that shapes linked by near neighbours draw closer.
 
     `k` should be a little under the size of a class. Row i of the result orders the shapes for
     query i: it is 0 for the query and its duplicates, and otherwise the negative logarithm of the
     diffused affinity over the row's greatest, plus a share of the original distance. Shapes that
     are never reached keep their old order.
+
+    >>> lcdp(gpushape.pairwise(masks), k=3).shape
+    torch.Size([8, 8])
     """
     given = torch.as_tensor(distances).detach()
     if given.ndim not in (2, 3) or given.shape[-1] != given.shape[-2]:

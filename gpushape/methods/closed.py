@@ -1,49 +1,69 @@
-"""The min rule: any method, given a second look at both shapes after a disk closing."""
+"""`pmms`, and its second look at both shapes after a closing, for any other method."""
 
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from gpushape.compute.columns import Columns
+from gpushape.descriptors.embedding import Embedding
+from gpushape.geometry import Shapes
 from gpushape.geometry.closing import HULL_AREA, close_outlines
-from gpushape.geometry.lattice import lattice_points, pack
-from gpushape.geometry.resample import resample
-from gpushape.methods.method import Descriptors, Method
+from gpushape.methods.contexts import idsc
+from gpushape.methods.method import Method
+from gpushape.methods.model import Model
+from gpushape.options import Invariance
 
 _SMOOTHING = 4  # passes over the closed outline, whose pixel steps would shake the tangents
 
 
 @dataclass(frozen=True)
-class WithClosing(Method):
-    """min(base(shapes), alpha · base(closed shapes)). The defaults over `idsc` are `pmms`."""
+class PlainAndClosed(Columns):
+    plain: Columns
+    closed: Columns
+
+
+@dataclass(frozen=True)
+class WithClosing(Method[PlainAndClosed]):
+    """Makes a method forgive narrow cuts: min(base(shapes), alpha · base(closed shapes)).
+
+    >>> forgiving = WithClosing(gpushape.methods.get_method("apbap"), radius=2, alpha=1.5)
+    >>> gpushape.pairwise(masks, method=forgiving).shape
+    torch.Size([8, 8])
+    """
 
     base: Method
     radius: int = 4
     times: int = 4
     alpha: float = 1.9
 
-    def closed(self, steps: Tensor) -> Tensor:
-        """The packed outlines of the closed shapes."""
-        points = close_outlines(lattice_points(steps), self.radius, self.times, HULL_AREA).points
+    @property
+    def invariance(self) -> Invariance:  # type: ignore[override]
+        return self.base.invariance
+
+    def accepts_codes_of(self, embedding: Embedding) -> bool:
+        return self.base.accepts_codes_of(embedding)
+
+    def closed(self, shapes: Shapes) -> Shapes:
+        points = close_outlines(shapes.lattice(), self.radius, self.times, HULL_AREA).points
         for _ in range(_SMOOTHING):
             points = (points.roll(1, 1) + points.roll(-1, 1)) / 4 + points / 2
-        return pack(resample(points)).steps
+        return Shapes.of(points)
 
-    def describe(self, steps: Tensor) -> Descriptors:
-        plain, closed = self.base.describe(steps), self.base.describe(self.closed(steps))
-        return Descriptors(*plain.parts, *closed.parts)
+    def describe(self, shapes: Shapes) -> PlainAndClosed:
+        return PlainAndClosed(self.base.describe(shapes), self.base.describe(self.closed(shapes)))
 
-    def rescore(self, a: Descriptors, b: Descriptors, candidates: Tensor) -> Tensor:
-        pairs = zip(_halves(a), _halves(b), strict=True)
-        plain, closed = (self.base.rescore(*pair, candidates) for pair in pairs)
-        return torch.minimum(plain, self.alpha * closed)
+    def rescore(self, a: PlainAndClosed, b: PlainAndClosed, candidates: Tensor) -> Tensor:
+        closed = self.base.rescore(a.closed, b.closed, candidates)
+        return torch.minimum(self.base.rescore(a.plain, b.plain, candidates), self.alpha * closed)
 
-    def distances(self, a: Descriptors, b: Descriptors) -> Tensor:
-        first = _halves(a)
-        plain, closed = map(self.base.distances, first, first if b is a else _halves(b))
+    def distances(self, a: PlainAndClosed, b: PlainAndClosed) -> Tensor:
+        plain, closed = (
+            self.base.distances(a.plain, b.plain),
+            self.base.distances(a.closed, b.closed),
+        )
         return torch.minimum(plain, closed.mul_(self.alpha), out=plain)
 
 
-def _halves(shapes: Descriptors) -> tuple[Descriptors, Descriptors]:
-    middle = len(shapes.parts) // 2
-    return Descriptors(*shapes.parts[:middle]), Descriptors(*shapes.parts[middle:])
+def pmms(model: Model, invariance: Invariance) -> WithClosing:
+    return WithClosing(idsc(model, invariance))

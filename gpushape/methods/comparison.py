@@ -3,21 +3,21 @@
 import cmath
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import torch
 from torch import Tensor
 
 from gpushape.descriptors.views import view_sources
 from gpushape.errors import InputError
-from gpushape.geometry import POINTS, Contours, as_contours, pack
-from gpushape.geometry.lattice import lattice_points
+from gpushape.geometry import POINTS, Contours, Shapes, ShapesLike, as_contours
 from gpushape.matching.nearest import code_distances
+from gpushape.methods.accurate import Accurate
 from gpushape.methods.contexts import ShapeContexts
-from gpushape.methods.fused import Fused
 from gpushape.methods.method import Method
 from gpushape.methods.model import ModelLike, as_model
 from gpushape.methods.named import get_method
+from gpushape.options import Flags
 
 
 @dataclass(frozen=True)
@@ -37,35 +37,39 @@ class Comparison:
 
 
 def compare(
-    a: Any,
-    b: Any,
+    a: ShapesLike,
+    b: ShapesLike,
     method: str | Method = "accurate",
     *,
     model: ModelLike = None,
-    mirror: bool = True,
+    **flags: Unpack[Flags],
 ) -> Comparison:
-    """Compare two masks or outlines.
+    """Explains a match: the distance between two shapes, and how the second lies on the first.
 
     The distance is by `method`. `sc` and `idsc` pair the points themselves; the rest of the
     explanation comes from `accurate`.
+
+    >>> why = compare(masks[0], masks[0].flip(0))
+    >>> why.distance, why.mirrored
+    (0.0, True)
     """
     first = _single(a, "first")
     both = Contours.cat([first, _single(b, "second").to(first.points.device)])
-    steps, learned = pack(both).steps, as_model(model)
-    chosen = get_method(method, learned, mirror)
-    fused = Fused(learned.fusion, learned.embedding, mirror)
-    described = fused.describe(steps)
-    own = described if method == "accurate" else chosen.describe(steps)
-    only = steps.new_zeros(1, 1, dtype=torch.int64)
+    shapes, learned = Shapes.of(both), as_model(model)
+    chosen = get_method(method, learned, **flags)
+    accurate = Accurate.of(learned, chosen.invariance)
+    described = accurate.describe(shapes)
+    own: Any = described if chosen == accurate else chosen.describe(shapes)
+    only = shapes.steps.new_zeros(1, 1, dtype=torch.int64)
 
     views = learned.fusion.views
-    costs = fused.view_costs(described[:1], described[1:], only).flatten().tolist()
+    costs = accurate.view_costs(described[:1], described[1:], only).flatten().tolist()
     penalised = {view.name: view.penalty * cost for view, cost in zip(views, costs, strict=True)}
     view = min(penalised, key=penalised.__getitem__)
     if isinstance(chosen, ShapeContexts):
         view, found = "plain", chosen.align(own[:1], own[1:])
     else:
-        found = fused.align(described[:1], described[1:], list(penalised).index(view))
+        found = accurate.align(described[:1], described[1:], list(penalised).index(view))
 
     mirrored, partner = bool(found.side[0]), found.partner[0]
     places = torch.stack([torch.arange(len(partner), device=partner.device), partner])
@@ -73,7 +77,7 @@ def compare(
     if mirrored:
         places[0] = len(partner) - 1 - places[0]
     on_view = ((places + 0.5) * (POINTS / len(partner))).round().long() % POINTS
-    pairs = view_sources(lattice_points(steps), view).gather(1, on_view)
+    pairs = view_sources(shapes.lattice(), view).gather(1, on_view)
 
     z, w = torch.view_as_complex(both.points.contiguous())
     w = w.conj().resolve_conj() if mirrored else w
@@ -82,7 +86,7 @@ def compare(
         distance=float(chosen.rescore(own[:1], own[1:], only)),
         view=view,
         view_distances=penalised,
-        embedding_distance=float(code_distances(*described.parts[1].chunk(2))),
+        embedding_distance=float(code_distances(*described.codes.chunk(2))),
         mirrored=mirrored,
         rotation=math.degrees(cmath.phase(factor)),
         scale=abs(factor),
@@ -92,7 +96,7 @@ def compare(
     )
 
 
-def _single(shape: Any, which: str) -> Contours:
+def _single(shape: ShapesLike, which: str) -> Contours:
     contours = as_contours(shape)
     if len(contours) != 1:
         raise InputError(

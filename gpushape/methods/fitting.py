@@ -1,17 +1,15 @@
 """Fitting a model to a collection, with or without labels."""
 
 from dataclasses import replace
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from gpushape.descriptors.whitening import Whitening, second_moments
 from gpushape.errors import InputError
-from gpushape.geometry import as_contours, generate, pack
-from gpushape.geometry.lattice import lattice_points
+from gpushape.geometry import Shapes, ShapesLike, as_contours, generate
 from gpushape.matching.nearest import Nearest
-from gpushape.methods.labels import labelled, sample_classes
+from gpushape.methods.labels import Labels, labelled, sample_classes
 from gpushape.methods.model import Model
 from gpushape.methods.named import get_method
 from gpushape.methods.scale_search import MOST_SHAPES, ScaleSearch
@@ -26,10 +24,13 @@ _PRIOR_WEIGHT = 150
 _PRIOR_SHAPES = 1000
 
 
-def fit(shapes: Any, labels: Any = None, *, seed: int = 0) -> Model:
-    """Fit the embedding to a collection and, given labels, select `apbap`'s scales too.
+def fit(shapes: ShapesLike, labels: Labels | None = None, *, seed: int = 0) -> Model:
+    """Adapts `fast` and `accurate` to a collection and, given labels, `apbap` too.
 
     Large collections are sampled. The work is done on the shapes' device.
+
+    >>> gpushape.ShapeEncoder(fit(masks))(masks).shape
+    torch.Size([8, 128])
     """
     contours, model = as_contours(shapes), Model.default()
     device = contours.points.device
@@ -39,38 +40,38 @@ def fit(shapes: Any, labels: Any = None, *, seed: int = 0) -> Model:
         if len(rows) < 2:
             raise InputError(f"fitting needs at least two shapes, but got {len(rows)}")
         rows = rows[torch.randperm(len(rows), generator=generator, device=device)[:SAMPLE]]
-        steps = pack(contours[rows]).steps
-        pairs = _mutual_neighbours(steps)
+        sample = Shapes.of(contours[rows])
+        pairs = _mutual_neighbours(sample)
     else:
         members, classes, _ = labelled(contours, labels, "fitting with labels")
         rows = sample_classes(classes, MOST_SHAPES, generator)
-        selected = ScaleSearch(pack(contours[members[rows]]).steps).select(classes[rows])
+        selected = ScaleSearch(Shapes.of(contours[members[rows]])).select(classes[rows])
         model = replace(model, scales=selected.scales, deviations=selected.deviations)
         rows = sample_classes(classes, SAMPLE, generator)
-        steps, pairs = pack(contours[members[rows]]).steps, _classmates(classes[rows], generator)
+        sample, pairs = Shapes.of(contours[members[rows]]), _classmates(classes[rows], generator)
 
     whitening = Whitening(model.embedding.views, model.embedding.scales, device)
-    points = lattice_points(steps)
+    points = sample.lattice()
     own, features = whitening.variations(points, COPIES, generator), whitening.features(points)
     pairs = pairs[torch.randperm(len(pairs), generator=generator, device=device)[: 4 * SAMPLE]]
     kin = second_moments(features[pairs[:, 0]] - features[pairs[:, 1]]) / 2
     own = own._replace(within=own.within + KIN_WEIGHT * kin)
     prior = whitening.variations(generate(_PRIOR_SHAPES, seed, device), 2, generator)
-    scatter = own.blend(prior, _PRIOR_WEIGHT / (_PRIOR_WEIGHT + len(steps)))
+    scatter = own.blend(prior, _PRIOR_WEIGHT / (_PRIOR_WEIGHT + len(sample)))
     return replace(model, embedding=whitening.solve(scatter, generator))
 
 
-def _mutual_neighbours(steps: Tensor) -> Tensor:
+def _mutual_neighbours(shapes: Shapes) -> Tensor:
     """Pairs [P,2] that `accurate` finds near each other."""
-    accurate, everyone = get_method("accurate"), torch.arange(len(steps), device=steps.device)
-    described = accurate.describe(steps)
-    codes = described.parts[1]
+    accurate, everyone = get_method("accurate"), torch.arange(len(shapes), device=shapes.device)
+    described = accurate.describe(shapes)
+    codes = described.codes
     nearest = Nearest(codes, _SHORTLIST)
     nearest.scan(codes, everyone)
     shortlist = nearest.result()[1]
     order = accurate.rescore(described, described, shortlist).argsort(stable=True)
-    count = min(NEIGHBOURS, len(steps) // 10)  # a handful of shapes are not all of a kind
-    near = torch.zeros(len(steps), len(steps), dtype=torch.bool, device=steps.device)
+    count = min(NEIGHBOURS, len(shapes) // 10)  # a handful of shapes are not all of a kind
+    near = torch.zeros(len(shapes), len(shapes), dtype=torch.bool, device=shapes.device)
     near.scatter_(1, shortlist.gather(1, order[:, : count + 1]), True)
     return (near & near.T).triu(1).nonzero()
 

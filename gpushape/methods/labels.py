@@ -2,14 +2,17 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from gpushape.errors import InputError
 from gpushape.geometry import Contours
+from gpushape.geometry.arrays import Array
+
+Labels = Iterable[Hashable] | Array
 
 _CLASS_SAMPLE = 20  # shapes kept of each class, unless there is room for more
 
@@ -20,7 +23,7 @@ class Labelled(NamedTuple):
     names: list[Hashable]  # of the classes
 
 
-def labelled(contours: Contours, labels: Any, purpose: str, fewest: int = 2) -> Labelled:
+def labelled(contours: Contours, labels: Labels, purpose: str, fewest: int = 2) -> Labelled:
     """Checks the labels. A class of one has nothing to match, so it is left out with a warning."""
     given, device = as_labels(labels), contours.points.device
     if len(given) != len(contours):
@@ -47,7 +50,7 @@ def _some(texts: list[str]) -> str:
     return ", ".join(texts[:5]) + (f", and {len(texts) - 5:,} more" if texts[5:] else "")
 
 
-def as_labels(labels: Any) -> Sequence[Hashable]:
+def as_labels(labels: Labels) -> Sequence[Hashable]:
     return labels.tolist() if hasattr(labels, "tolist") else list(labels)
 
 

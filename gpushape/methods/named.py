@@ -1,33 +1,25 @@
 """The methods by name."""
 
+from pkgutil import resolve_name
+from typing import Unpack
+
 from gpushape.errors import InputError
-from gpushape.methods.angular import Angular
-from gpushape.methods.closed import WithClosing
-from gpushape.methods.contexts import ShapeContexts
-from gpushape.methods.embedded import Embedded
-from gpushape.methods.fused import Fused
 from gpushape.methods.method import Method
 from gpushape.methods.model import ModelLike, as_model
+from gpushape.options import METHODS, Flags, Invariance, check_choice
 
-METHODS = ("accurate", "fast", "apbap", "sc", "idsc", "pmms")
 
+def get_method(name: str | Method, model: ModelLike = None, **flags: Unpack[Flags]) -> Method:
+    """A method as a value, which every `method=` accepts and `WithClosing` can wrap.
 
-def get_method(name: str | Method, model: ModelLike = None, mirror: bool = True) -> Method:
-    """With `mirror`, a shape and its mirror image count as equal."""
+    >>> strict = get_method("idsc", mirror=False)
+    >>> bool(gpushape.pairwise(masks[0], masks[0].flip(0), strict) > 0)
+    True
+    """
+    invariance = Invariance(**flags)
     if isinstance(name, Method):
+        if invariance not in (Invariance(), name.invariance):
+            raise InputError(f"the method was made with other flags; give {flags} to get_method")
         return name
-    learned = as_model(model)
-    match name:
-        case "accurate":
-            return Fused(learned.fusion, learned.embedding, mirror)
-        case "fast" if mirror:
-            return Embedded(learned.embedding)
-        case "fast":
-            raise InputError("`fast` cannot tell mirror images apart; use `accurate` or `apbap`")
-        case "apbap":
-            return Angular(learned.scales, learned.deviations, mirror)
-        case "sc" | "idsc":
-            return ShapeContexts(inner=name == "idsc", mirror=mirror)
-        case "pmms":
-            return WithClosing(ShapeContexts(inner=True, mirror=mirror))
-    raise InputError(f"unknown method {name!r}; choose from {', '.join(METHODS)}")
+    check_choice("method", name, tuple(METHODS))
+    return resolve_name(METHODS[name])(as_model(model), invariance)

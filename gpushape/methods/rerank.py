@@ -5,36 +5,25 @@ from torch import Tensor
 
 from gpushape.compute.tiling import map_tiles
 from gpushape.matching.diffusion import lcdp
-from gpushape.methods.method import Method
-
-_MOST_SHARED = 8192  # shapes whose matrix is held for all the queries
+from gpushape.methods.method import D, Method
 
 
-def rerank(
-    method: Method, query_steps: Tensor, gallery_steps: Tensor, candidates: Tensor
-) -> Tensor:
-    """Diffuse over each query and its own candidates [M,K] in the gallery: float32 [M,K].
+def rerank(method: Method[D], described: D, graphs: Tensor) -> Tensor:
+    """Diffuses over each row of `graphs` [M,1+K], a query and its candidates: float32 [M,K].
 
     Every query has a graph to itself, so its result does not depend on the others.
     """
-    (count, width), device = candidates.shape, candidates.device
-    if not candidates.numel():
-        return candidates.float()
+    count, width = graphs.shape
+    distinct, places = graphs.unique(return_inverse=True)
 
-    def among(steps: Tensor) -> Tensor:
-        return method.distances(described := method.describe(steps), described)
+    def among(rows: Tensor) -> Tensor:
+        return method.distances(chosen := described[rows], chosen)
 
-    shapes = count + len(gallery_steps)
-    overlap = shapes <= _MOST_SHARED and shapes**2 < count * width**2
-    shared = among(torch.cat([query_steps, gallery_steps])) if overlap else None
-    nodes = torch.cat([torch.arange(count, device=device)[:, None], candidates + count], 1)
+    shared = among(distinct) if len(distinct) ** 2 < count * width**2 else None  # they overlap
 
     def diffuse(tile: slice) -> Tensor:
         if shared is None:
-            own = torch.cat([query_steps[tile, None], gallery_steps[candidates[tile]]], 1)
-            graphs = torch.stack(list(map(among, own)))
-        else:
-            graphs = shared[nodes[tile, :, None], nodes[tile, None]]
-        return lcdp(graphs)[:, 0, 1:]
+            return lcdp(torch.stack(list(map(among, graphs[tile]))))[:, 0, 1:]
+        return lcdp(shared[places[tile, :, None], places[tile, None]])[:, 0, 1:]
 
-    return map_tiles(diffuse, count, 32 * width**2, device)
+    return map_tiles(diffuse, count, 32 * width**2, graphs.device)

@@ -52,7 +52,7 @@ def inspection(examined: Sequence[Examined]) -> "Figure":
 def comparison(
     first: Outline,
     second: Outline,
-    pairs: Any = None,
+    pairs: Outline | None = None,
     names: tuple[str, str] = ("first", "second"),
     caption: str = "",
 ) -> "Figure":

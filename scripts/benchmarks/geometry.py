@@ -10,9 +10,9 @@ from torch import Tensor
 
 import gpushape
 from gpushape.descriptors.angular import GRID, histograms
-from gpushape.descriptors.rolling import roll_disk
+from gpushape.geometry import Shapes
 from gpushape.geometry.closing import close_with_kornia, disk
-from gpushape.geometry.lattice import lattice_points, pack
+from gpushape.geometry.rolling import roll_disk
 from gpushape.methods import get_method
 
 cv2.setNumThreads(1)  # each core gets its own masks instead
@@ -23,8 +23,8 @@ def drawn(setup: Setup, count: int, side: int) -> Tensor:
     return gpushape.rasterize((outlines * 0.47 + 0.5) * side, (side, side), strokes=True)
 
 
-def packed(setup: Setup, count: int) -> Tensor:
-    return pack(gpushape.resample(gpushape.generate(count, device=setup.device))).steps
+def packed(setup: Setup, count: int) -> Shapes:
+    return Shapes.of(gpushape.generate(count, device=setup.device))
 
 
 def largest_contour(mask: np.ndarray) -> np.ndarray:
@@ -81,14 +81,14 @@ def closing(setup: Setup) -> Iterator[Row]:
 
 def descriptors(setup: Setup) -> Iterator[Row]:
     """Each kernel beside its definition."""
-    steps = packed(setup, setup.size(cpu=8192, cuda=131_072))
-    points, idsc = lattice_points(steps), get_method("idsc")
+    shapes = packed(setup, setup.size(cpu=8192, cuda=131_072))
+    points, idsc = shapes.lattice(), get_method("idsc")
     radius = torch.full((len(points),), 600.0, dtype=torch.float64, device=setup.device)
     for name, share, stage in (
         ("AP and BAP at 32 scales", 1, lambda n: histograms(points[:n], GRID)),
         ("Resampling outlines", 1, lambda n: gpushape.resample(points[:n]).points),
         ("The rolling disk", 1, lambda n: roll_disk(points[:n, ::2], radius[:n])),
-        ("IDSC descriptors", 8, lambda n: idsc.describe(steps[:n]).parts[0]),
+        ("IDSC descriptors", 8, lambda n: idsc.describe(shapes[:n]).features),
     ):
         count = max(16, len(points) // share)
         ours = measure(lambda stage=stage, n=count: stage(n), setup.device)

@@ -10,7 +10,7 @@ from indexing import in_process
 
 import gpushape
 from gpushape.io.datasets import MPEG7
-from gpushape.methods import METHODS
+from gpushape.options import METHODS
 
 CALLS = {
     "`trace`": "gpushape.trace(masks)",

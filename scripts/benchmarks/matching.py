@@ -14,7 +14,7 @@ import gpushape
 from gpushape.descriptors.angular import GRID, Scale, histograms
 from gpushape.descriptors.contexts import shape_contexts
 from gpushape.evaluation.protocols import five_fold
-from gpushape.geometry.lattice import lattice_points, subsample
+from gpushape.geometry.lattice import subsample
 from gpushape.io.datasets import MPEG7
 from gpushape.matching import diffusion
 from gpushape.matching.nearest import Nearest
@@ -29,7 +29,7 @@ def broadcast_chi2(a: Tensor, b: Tensor) -> Tensor:
 def chi2(setup: Setup) -> Iterator[Row]:
     count = setup.size(cpu=1400, cuda=10_000)
     scales = (*GRID[:16], *(Scale(6, step) for step in range(2, 25)))
-    counts = histograms(lattice_points(packed(setup, 2 * count)), scales).float()
+    counts = histograms(packed(setup, 2 * count).lattice(), scales).float()
     shares = counts * torch.rand_like(counts)
     for kind, (a, b) in {"counts": counts.chunk(2), "real numbers": shares.chunk(2)}.items():
         ours = measure(lambda a=a, b=b: gpushape.chi2(a, b), setup.device)
@@ -70,10 +70,10 @@ def scalar_match(a: np.ndarray, b: np.ndarray, shifts: np.ndarray) -> float:
 
 
 def alignment(setup: Setup) -> Iterator[Row]:
-    steps, method = packed(setup, setup.size(cpu=256, cuda=2048)), get_method("idsc", mirror=False)
+    shapes, method = packed(setup, setup.size(cpu=256, cuda=2048)), get_method("idsc", mirror=False)
     described, votes = (
-        method.describe(steps),
-        shape_contexts(subsample(lattice_points(steps[:256]), 128), True),
+        method.describe(shapes),
+        shape_contexts(subsample(shapes[:256].lattice(), 128), True),
     )
     shares, shifts = (votes.flatten(2) / 254).cpu().numpy(), np.array(BAND.shifts(128))[:8]
     torch.set_num_threads(1)
@@ -85,7 +85,7 @@ def alignment(setup: Setup) -> Iterator[Row]:
         setup.device.type == "cpu"
     )
     yield race(
-        name, len(steps) ** 2, ours, "a compiled loop, one core", theirs, agrees, len(shares)
+        name, len(shapes) ** 2, ours, "a compiled loop, one core", theirs, agrees, len(shares)
     )
 
 
@@ -122,9 +122,7 @@ def nearest(setup: Setup) -> Iterator[Row]:
     count, model = max(2000, setup.size(cpu=1_000_000, cuda=1_000_000)), gpushape.Model.default()
     parts = torch.arange(count + 1000).split(50_000)
     outlines = (gpushape.generate(len(part), seed, setup.device) for seed, part in enumerate(parts))
-    codes = torch.cat(
-        [model.encode(gpushape.geometry.pack(gpushape.resample(x)).steps) for x in outlines]
-    )
+    codes = torch.cat([model.embedding.codes(gpushape.geometry.Shapes.of(x)) for x in outlines])
     queries, codes, keys = codes[:1000], codes[1000:], torch.arange(count, device=setup.device)
 
     def search() -> Tensor:

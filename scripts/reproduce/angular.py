@@ -14,7 +14,7 @@ from torch import Tensor
 from gpushape import trace
 from gpushape.descriptors.angular import PATTERNS, all_scales
 from gpushape.evaluation.protocols import FiveFold, Folds
-from gpushape.geometry import pack
+from gpushape.geometry import Shapes
 
 NAMES = list(PATTERNS)
 TABLE_I = [81.20, 70.20, 74.70, 78.26, 78.55, 76.31, 74.34]
@@ -63,21 +63,21 @@ def robustness(sets: Sets, folds: Folds, selected: FiveFold) -> None:
     dataset, points = sets.mpeg7.dataset, sets.mpeg7.contours.points
     images = [Image.fromarray(np.pad(mask.numpy() * 255, 2)) for mask, _ in dataset]
 
-    def redrawn(turn: float = 0, size: float = 1) -> Tensor:
+    def redrawn(turn: float = 0, size: float = 1) -> Shapes:
         def redraw(image: Image.Image) -> np.ndarray:
             image = image.rotate(math.degrees(turn), Image.Resampling.BILINEAR, expand=True)
             scaled = round(image.width * size), round(image.height * size)
             return np.asarray(image.resize(scaled, Image.Resampling.BILINEAR)) > 127
 
         with ThreadPoolExecutor() as pool:
-            return pack(trace(list(pool.map(redraw, images))).to(sets.device)).steps
+            return Shapes.of(trace(list(pool.map(redraw, images))).to(sets.device))
 
-    def shaken(share: float) -> Tensor:
+    def shaken(share: float) -> Shapes:
         noise = torch.rand(points.shape, generator=torch.Generator().manual_seed(0)).to(points)
         extent = points.amax(1, keepdim=True) - points.amin(1, keepdim=True)
-        return pack(
+        return Shapes.of(
             replace(sets.mpeg7.contours, points=points + (noise - 0.5) * share * extent)
-        ).steps
+        )
 
     tests = [
         (f"Turned by {name}", paper, redrawn(turn * math.pi))
@@ -85,7 +85,9 @@ def robustness(sets: Sets, folds: Folds, selected: FiveFold) -> None:
     ]
     tests += [(f"Scaled by {size}", paper, redrawn(size=size)) for size, paper in SIZES.items()]
     tests += [(f"Noise of {share:.1%}", paper, shaken(share)) for share, paper in NOISES.items()]
-    scores = [(name, paper, folds.score(selected.methods, steps)) for name, paper, steps in tests]
+    scores = [
+        (name, paper, folds.score(selected.methods, altered)) for name, paper, altered in tests
+    ]
     table(
         "Table VI: rotation, scale and noise",
         ["Test", "Bull's eye", "Change", "The paper's change, on TARI-1000"],

@@ -12,17 +12,18 @@ from sets import Sets, table
 from torch import Tensor
 
 from gpushape import Contours, ShapeIndex, fit, lcdp, pairwise, rasterize, trace
-from gpushape.geometry import pack
-from gpushape.methods import METHODS, get_method
+from gpushape.geometry import Shapes
+from gpushape.methods import get_method
+from gpushape.options import METHODS
 
 
 def run(sets: Sets) -> None:
     mpeg7, rows, matrices = sets.mpeg7, [], {}
-    steps = pack(mpeg7.contours[0]).steps
+    one = Shapes.of(mpeg7.contours[0])
     candidates: dict[str, tuple[Callable[[Contours], Tensor], int]] = {
         f"`{name}`": (
             partial(pairwise, method=name),
-            sum(part.nbytes for part in get_method(name).describe(steps).parts),
+            get_method(name).describe(one).nbytes,
         )
         for name in METHODS
     }

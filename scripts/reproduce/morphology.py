@@ -7,7 +7,7 @@ from sets import Sets, table
 from torch import Tensor
 
 from gpushape import lcdp, pairwise
-from gpushape.geometry import pack
+from gpushape.geometry import Shapes
 from gpushape.methods import WithClosing, get_method
 
 ALPHAS = [tenths / 10 for tenths in range(11, 23)]
@@ -49,10 +49,10 @@ def run(sets: Sets) -> None:
 
     @cache
     def distances(name: str, radius: int = 0, times: int = 0) -> Tensor:
-        steps = pack(getattr(sets, name).contours).steps
+        shapes = Shapes.of(getattr(sets, name).contours)
         if times:
-            steps = WithClosing(idsc, radius, times).closed(steps)
-        return idsc.distances(described := idsc.describe(steps), described)
+            shapes = WithClosing(idsc, radius, times).closed(shapes)
+        return idsc.distances(described := idsc.describe(shapes), described)
 
     def fused(name: str, radius: int, times: int, alpha: float) -> Tensor:
         return torch.minimum(distances(name), alpha * distances(name, radius, times))

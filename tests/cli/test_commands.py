@@ -7,7 +7,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -15,9 +15,7 @@ import torch
 from PIL import Image
 
 import gpushape
-from gpushape.cli import app, main, options
-from gpushape.io import options as read_options
-from gpushape.methods import METHODS
+from gpushape.cli import app, main
 
 AWKWARD = ["=1+1.png", "<script>alert(1)<.png", '[red]it\'s "x", y[.png', "\x1b[2Jé.png"]
 
@@ -64,13 +62,6 @@ def test_help_imports_no_torch():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "QUERY" in done.stdout
     assert not re.search(r"\| +(torch|numpy)$", done.stderr, re.MULTILINE)
-
-
-def test_choices_are_the_librarys():
-    assert set(options.Methods) == set(METHODS)
-    assert set(options.Foregrounds) == set(get_args(read_options.Foreground))
-    assert set(options.ObjectChoices) == set(get_args(read_options.Objects))
-    assert set(options.YAxes) == set(get_args(read_options.YAxis))
 
 
 def test_the_manual_names_every_command_and_option():

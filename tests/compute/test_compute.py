@@ -75,9 +75,25 @@ assert not [name for name in sys.modules if name.endswith(("_cpu", "_cuda")) and
     assert done.stdout + done.stderr == ""
 
 
-def test_an_unknown_policy_is_refused():
-    with kernels("sometimes"), pytest.raises(InputError, match="GPUSHAPE_KERNELS"):
+def test_an_unknown_policy_is_refused(monkeypatch):
+    with pytest.raises(InputError, match="sometimes"), kernels("sometimes"):
+        pass
+    monkeypatch.setenv("GPUSHAPE_KERNELS", "sometimes")
+    with pytest.raises(InputError, match="GPUSHAPE_KERNELS"):
         resample(generate(1))
+
+
+def test_the_choice_of_kernel_is_logged_and_leaves_the_environment_alone(caplog):
+    before, outlines = dict(os.environ), generate(1)
+    with caplog.at_level("INFO", "gpushape.kernels"):
+        for policy in ("never", "always", "always"):
+            with kernels(policy):
+                resample(outlines)
+                assert os.environ == before
+    assert caplog.messages == [
+        "sample_rings on cpu: torch (the policy is never)",
+        "sample_rings on cpu: kernel (the policy is always)",
+    ]
 
 
 @pytest.mark.skipif(not find_spec("triton") or torch.cuda.is_available(), reason="for CPU machines")

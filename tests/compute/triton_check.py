@@ -25,14 +25,15 @@ def cases():
     import torch
     from figures import polygon
 
-    from gpushape import generate, resample
-    from gpushape.descriptors import angular, contexts, inner, rolling
-    from gpushape.geometry.lattice import lattice_points, pack, subsample
+    from gpushape import generate
+    from gpushape.descriptors import angular, contexts, inner
+    from gpushape.geometry import Shapes, rolling
+    from gpushape.geometry.lattice import subsample
     from gpushape.geometry.resample import sample_rings
     from gpushape.matching import alignment, chi2, diffusion, nearest
 
     torch.manual_seed(0)
-    points = lattice_points(pack(resample(generate(2))).steps)
+    points = Shapes.of(generate(2)).lattice()
     features = torch.randint(-13, 14, (5, 2, 32, 96), dtype=torch.int8)
     codes = torch.randint(-40, 41, (5000, 128), dtype=torch.int8)
     counts, pairs = torch.randint(0, 9, (6, 150)).byte(), torch.randint(0, 5, (2, 21))

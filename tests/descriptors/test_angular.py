@@ -5,16 +5,16 @@ import pytest
 import torch
 from figures import moved, polygon
 
-from gpushape import InputError, angular_patterns, generate, resample
-from gpushape.descriptors.angles import TOLERANCE, TURN, direction
+from gpushape import InputError, angular_patterns, generate
 from gpushape.descriptors.angular import GRID, Scale, all_scales, histograms, mirror_bins
-from gpushape.geometry.lattice import lattice_points, pack
+from gpushape.geometry import Shapes
+from gpushape.geometry.angles import TOLERANCE, TURN, direction
 
 TIE = TOLERANCE * 2 * math.pi / TURN
 
 
 def on_lattice(outlines):
-    return lattice_points(pack(resample(outlines)).steps)
+    return Shapes.of(outlines).lattice()
 
 
 def plain_histogram(points, scale, slack):

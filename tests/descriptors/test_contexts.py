@@ -3,15 +3,16 @@ import pytest
 import torch
 from figures import moved, polygon
 
-from gpushape import generate, resample
+from gpushape import generate
 from gpushape.descriptors.contexts import RING_EDGES, shape_contexts
-from gpushape.geometry.lattice import lattice_points, pack, subsample
+from gpushape.geometry import Shapes
+from gpushape.geometry.lattice import subsample
 from gpushape.methods import get_method
 from gpushape.methods.contexts import BAND
 
 
 def sampled(outlines, n=128):
-    return subsample(lattice_points(pack(resample(outlines)).steps), n)
+    return subsample(Shapes.of(outlines).lattice(), n)
 
 
 def plain_contexts(points):
@@ -66,6 +67,6 @@ def test_a_mirror_image_has_the_sectors_in_reverse(inner):
 def test_the_distance_is_close_to_exact_chi2_alignment(device, backend):
     shapes = [polygon("ell"), polygon("even_ell"), polygon("eff")]
     method, votes = get_method("idsc", mirror=False), shape_contexts(sampled(shapes), True).numpy()
-    described = method.describe(pack(resample(shapes)).steps.to(device))
+    described = method.describe(Shapes.of(shapes, device))
     found = method.distances(described[:1], described[1:])[0].cpu()
     np.testing.assert_allclose(found, [plain_distance(votes[0], v) for v in votes[1:]], rtol=0.12)

@@ -5,14 +5,15 @@ import torch
 from figures import polygon
 from scipy.sparse.csgraph import shortest_path
 
-from gpushape import generate, resample
+from gpushape import generate
 from gpushape.descriptors.inner import FINENESS, HOP_BITS, HOP_MASK, shortest_paths, visibility
-from gpushape.geometry.lattice import lattice_points, pack, subsample
+from gpushape.geometry import Shapes
+from gpushape.geometry.lattice import subsample
 
 
 def outlines(n):
     shapes = [polygon("you"), polygon("eff"), *generate(6, seed=2)]
-    return subsample(lattice_points(pack(resample(shapes)).steps), n)
+    return subsample(Shapes.of(shapes).lattice(), n)
 
 
 def test_visibility_agrees_with_shapely():

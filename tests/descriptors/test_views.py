@@ -4,17 +4,18 @@ import shapely
 import torch
 from figures import polygon
 
-from gpushape import InputError, generate, resample
+from gpushape import InputError, generate
 from gpushape.descriptors.reach import mirrored, reach
-from gpushape.descriptors.rolling import roll_disk
 from gpushape.descriptors.views import view_sources, views
-from gpushape.geometry.lattice import STEP, lattice_points, pack
+from gpushape.geometry import Shapes
+from gpushape.geometry.lattice import STEP
+from gpushape.geometry.rolling import roll_disk
 
 NAMES = ["plain", "isotropic", "close 0.3", "open 0.12, close 0.8, isotropic"]
 
 
 def on_lattice(outlines):
-    return lattice_points(pack(resample(outlines)).steps)
+    return Shapes.of(outlines).lattice()
 
 
 def star(points, depth):

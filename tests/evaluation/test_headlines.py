@@ -23,31 +23,36 @@ def mpeg7(data):
     return dataset.contours().to(DEVICE), torch.tensor(dataset.targets, device=DEVICE)
 
 
+def published(score):
+    """Rounding on another device may move a selected scale or a refitted projection."""
+    return pytest.approx(score, abs=0.3)
+
+
 @pytest.mark.parametrize(
-    ("method", "alone", "diffused"),
+    ("method", "alone", "diffused", "recognition"),
     [
-        ("apbap", 85.5, 92),
-        ("fast", 90.4, 95),
-        ("idsc", 85.4, 92.4),
-        ("pmms", 89.5, 98),
-        ("accurate", 93.8, 98.56),
+        ("apbap", 86.02, 93.24, 98.43),
+        ("fast", 90.70, 96.88, 98.36),
+        ("idsc", 86.06, 93.47, 98.43),
+        ("pmms", 89.59, 98.11, 98.71),
+        ("accurate", 94.04, 98.90, 99.07),
     ],
 )
-def test_bulls_eye(mpeg7, method, alone, diffused):
+def test_bulls_eye(mpeg7, method, alone, diffused, recognition):
     contours, classes = mpeg7
     distances = pairwise(contours, method=method)
-    assert bulls_eye(distances, classes).mean() >= alone
-    assert bulls_eye(lcdp(distances), classes).mean() >= diffused
+    assert bulls_eye(distances, classes).mean().item() == published(alone)
+    assert bulls_eye(lcdp(distances), classes).mean().item() == published(diffused)
     others = ~torch.eye(1400, dtype=torch.bool, device=DEVICE)
-    assert recognised(distances, classes, others).mean() >= (99 if method == "accurate" else 98)
+    assert recognised(distances, classes, others).mean().item() == published(recognition)
 
 
 def test_five_fold_selection(mpeg7):
-    assert protocols.five_fold(*mpeg7).bulls_eye > 87.04
+    assert protocols.five_fold(*mpeg7).bulls_eye == published(87.26)
 
 
 def test_refitting_without_labels(mpeg7):
-    assert evaluate(*mpeg7, "fast", model=fit(mpeg7[0])).bulls_eye >= 92
+    assert evaluate(*mpeg7, "fast", model=fit(mpeg7[0])).bulls_eye == published(96.48)
 
 
 def test_the_shortlist_loses_little(mpeg7):
@@ -55,13 +60,13 @@ def test_the_shortlist_loses_little(mpeg7):
     index = ShapeIndex(device=DEVICE)
     index.add(contours)
     found = classes[torch.tensor(index.search(contours, k=40).ids)]
-    assert 5 * (found == classes[:, None]).sum(1).double().mean() >= 93.3
+    assert 5 * (found == classes[:, None]).sum(1).double().mean().item() == published(94.03)
 
 
 def test_swedish_leaf(data):
     dataset = SwedishLeaf(data / "swedish_leaf")
     distances = pairwise(dataset.contours().to(DEVICE))
-    assert protocols.first_as_prototypes(distances, dataset.targets) >= 97
+    assert protocols.first_as_prototypes(distances, dataset.targets) == published(97.20)
 
 
 def test_eth80_through_an_index(data):
@@ -72,4 +77,5 @@ def test_eth80_through_an_index(data):
     nearest = [
         next(j for j in row if objects[j] != own) for row, own in zip(matches, objects, strict=True)
     ]
-    assert sum(classes[j] == own for j, own in zip(nearest, classes, strict=True)) >= 0.895 * 3280
+    right = sum(classes[j] == own for j, own in zip(nearest, classes, strict=True))
+    assert 100 * right / 3280 == published(90.27)

@@ -4,7 +4,7 @@ import torch
 from figures import POLYGONS, moved, polygon
 
 from gpushape.errors import InputError
-from gpushape.geometry import as_contours, generate, pack, resample, unpack
+from gpushape.geometry import Shapes, as_contours, generate, resample
 from gpushape.geometry.lattice import lattice_points, subsample
 
 pytestmark = pytest.mark.usefixtures("backend")
@@ -29,20 +29,20 @@ def test_pose_start_direction_and_density_leave_no_trace(name, device):
     shape = polygon(name).to(device)
     closed, repeated = torch.cat([shape, shape[:1]]), shape.repeat_interleave(3, 0)
     copies = [shape, closed, repeated, shape + 3.7e7, shape.int()[:, None]]
-    steps = pack(as_contours(copies + [moved(shape, seed) for seed in range(12)])).steps
+    steps = Shapes.of(copies + [moved(shape, seed) for seed in range(12)]).steps
     assert (steps == steps[0]).all()
 
 
 def test_a_mirror_image_is_the_reversed_outline():
     shape = polygon("eff")
-    steps = pack(resample([shape, moved(shape, 0, mirror=True)])).steps
+    steps = Shapes.of([shape, moved(shape, 0, mirror=True)]).steps
     first, second = subsample(lattice_points(steps), 128)
     assert torch.equal(first.flip(0) * torch.tensor([1, -1]), second)
 
 
 def test_packing_keeps_the_outline(device):
     contours = resample(generate(20).double().to(device) * 40 + 3.7e7)
-    error = (unpack(*pack(contours)) - contours.points).norm(dim=2).amax(1)
+    error = (Shapes.of(contours).outlines() - contours.points).norm(dim=2).amax(1)
     assert (error < contours.perimeter / 25_000).all()
 
 

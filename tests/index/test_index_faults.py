@@ -197,7 +197,7 @@ def test_a_reader_during_compaction_sees_one_whole_state(stored, monkeypatch, mo
     module, name = (
         ("storage.snapshot", "Gallery")
         if moment == "before mapping"
-        else ("searching.search", "_scan")
+        else ("searching.search", "_refine")
     )
     original = getattr(sys.modules[f"gpushape.index.{module}"], name)
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 from index_support import masks, outlines, picture_folder, save
+from PIL import Image
 
 from gpushape.errors import InputError
 from gpushape.index import ShapeIndex
-from gpushape.index.writing import ingest
 from gpushape.io import ReadOptions, load
 
 
@@ -51,17 +51,17 @@ def test_a_rerun_reads_only_what_changed(index, folder, monkeypatch):
     save(masks(1, seed=1)[0], folder / "0001.png")
     save(masks(1, seed=2)[0], folder / "sub" / "new.png")
     os.utime(folder / "0002.png", (1, 1))
-    read, stream = [], ingest.stream
-
-    def watched(entries, *arguments, **options):
-        return stream(
-            (read.append(entry.name) or entry for entry in entries), *arguments, **options
-        )
-
-    monkeypatch.setattr(ingest, "stream", watched)
+    read, opened = [], Image.open
+    monkeypatch.setattr(
+        Image, "open", lambda file, **how: read.append(file.name) or opened(file, **how)
+    )
     assert counts(index.add(folder)) == (1, 1, 4, 0)
     assert counts(index.add(folder / ".." / "pictures")) == (0, 0, 6, 0)
-    assert read == ["0001.png", "0002.png", "sub/new.png"]
+    assert {os.path.relpath(name, folder) for name in read} == {
+        "0001.png",
+        "0002.png",
+        "sub/new.png",
+    }
     assert index.search(masks(1, seed=1), 1, "fast")[0][0][:2] == ("0001.png", 0)
 
 

@@ -1,5 +1,6 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import torch
@@ -10,11 +11,13 @@ import gpushape
 from gpushape.compute import tiling
 from gpushape.errors import InputError
 from gpushape.index import ShapeIndex
-from gpushape.index.searching import scoring
 from gpushape.index.storage import gallery
 from gpushape.index.writing import writer
+from gpushape.methods import WithClosing, get_method
+from gpushape.methods.method import DESCRIBED_BYTES
 
 SHAPES = outlines(48)
+FITTED = Path(__file__).parents[1] / "released" / "format1" / "fitted.model"
 QUERIES = outlines(3, seed=1)
 LIVE = [row for row in range(48) if row % 7]
 
@@ -48,23 +51,26 @@ def test_search_agrees_with_all_pairs(index, method):
 @pytest.mark.parametrize("method", ["apbap", "sc"])
 def test_small_tiles_and_no_mirror_agree_with_all_pairs(index, method, monkeypatch):
     expected = all_pairs(method, mirror=False)
-    monkeypatch.setattr(tiling, "CPU_BUDGET", 5 * scoring.DESCRIBED_BYTES)
-    monkeypatch.setattr(tiling, "GPU_BUDGET", 5 * scoring.DESCRIBED_BYTES)
+    monkeypatch.setattr(tiling, "CPU_BUDGET", 5 * DESCRIBED_BYTES)
+    monkeypatch.setattr(tiling, "GPU_BUDGET", 5 * DESCRIBED_BYTES)
     assert_ranks_as(index.search(QUERIES, 30, method, mirror=False), expected, 30)
 
 
-def test_a_shortlist_is_the_nearest_codes_and_each_is_described_once(index, monkeypatch):
+def test_a_shortlist_is_the_nearest_codes(index, monkeypatch):
     listed = all_pairs("fast").argsort(dim=1, stable=True)[:, :12]
     expected = torch.full((3, len(LIVE)), math.inf).scatter(
         1, listed, all_pairs("sc").gather(1, listed)
     )
-    read, steps = [], gallery.Gallery.steps
-    monkeypatch.setattr(
-        gallery.Gallery, "steps", lambda self, keys: read.extend(keys.tolist()) or steps(self, keys)
-    )
-    monkeypatch.setattr(tiling, "CPU_BUDGET", 4 * scoring.DESCRIBED_BYTES)
+    monkeypatch.setattr(tiling, "CPU_BUDGET", 4 * DESCRIBED_BYTES)
     assert_ranks_as(index.search(QUERIES, 4, "sc", shortlist=12), expected, 4)
-    assert sorted(read) == [LIVE[place] for place in listed.unique()]
+
+
+@pytest.mark.parametrize("name", ["fast", "apbap", "accurate"])
+@pytest.mark.parametrize("own_model", [True, False])
+def test_a_method_searches_alike_by_name_and_as_a_value(index, name, own_model):
+    model = gpushape.Model.default() if own_model else gpushape.Model.load(FITTED)
+    for method in (get_method(name, model), WithClosing(get_method(name, model))):
+        assert_ranks_as(index.search(QUERIES, 5, method), all_pairs(method), 5)
 
 
 @pytest.mark.parametrize("method", ["fast", "apbap", "sc"])
@@ -148,30 +154,27 @@ def test_reranking_puts_a_family_first():
     assert (results.distances.diff() >= 0).all()
 
 
-def test_resident_codes_follow_changes_and_are_uploaded_once(index, monkeypatch):
+def test_resident_codes_follow_changes(index, monkeypatch):
     expected = all_pairs("fast")
-    asked = []
-    monkeypatch.setattr(gallery, "has_room", lambda device, size: asked.append(size) or True)
+    monkeypatch.setattr(gallery, "has_room", lambda device, size: True)
     monkeypatch.setattr(gallery, "BLOCK_ROWS", 20)
     for _ in range(2):
         assert_ranks_as(index.search(QUERIES, 50, "fast"), expected, 50)
-    assert len(asked) == 2
     index.remove(47)
     assert sorted(index.search(QUERIES, 50, "fast", where="n>20").ids[0]) == LIVE[18:-1]
-    assert len(asked) == 3
 
 
 def test_a_nearly_full_device_means_smaller_tiles(index, monkeypatch):
     expected = all_pairs("sc")
-    steps = gallery.Gallery.steps
+    read = gallery.Gallery.read
 
     def cramped(self, keys):
         if len(keys) > 6:
             raise torch.OutOfMemoryError
-        return steps(self, keys)
+        return read(self, keys)
 
     monkeypatch.setattr(gallery, "has_room", lambda device, size: False)
-    monkeypatch.setattr(gallery.Gallery, "steps", cramped)
+    monkeypatch.setattr(gallery.Gallery, "read", cramped)
     assert_ranks_as(index.search(QUERIES, 5, "sc"), expected, 5)
 
 

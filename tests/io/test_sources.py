@@ -147,8 +147,8 @@ def test_entries_are_drawn_lazily(many):
     assert len(list(entries)) > 200
 
 
-def test_a_small_job_starts_no_pool(folder, monkeypatch):
-    monkeypatch.delattr(workers, "_pool")
+def test_a_small_job_starts_no_process(folder, monkeypatch):
+    monkeypatch.delattr(os, "fork", raising=False)
     assert len(io.load(folder, workers=16)) == 4
 
 

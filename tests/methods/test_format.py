@@ -8,9 +8,9 @@ from figures import POLYGONS, polygon
 from gpushape import Model, pairwise, resample
 from gpushape.descriptors.angular import Scale
 from gpushape.descriptors.embedding import Embedding
-from gpushape.geometry import pack
+from gpushape.geometry import Shapes
 from gpushape.matching.alignment import Band
-from gpushape.methods.fused import Fusion, View
+from gpushape.methods.model import Fusion, View
 
 
 def digest(tensor):
@@ -26,6 +26,6 @@ def test_format_1_gives_the_answers_that_it_was_released_with(device, backend):
     model = Model.from_bytes(Model(scales, (1.0, 2.0), embedding, fusion).to_bytes())
 
     contours = resample([polygon(name).to(device) for name in sorted(POLYGONS)])
-    steps = pack(contours).steps
-    found = steps, model.encode(steps), pairwise(contours, model=model)
+    shapes = model.encode(Shapes.of(contours))
+    found = shapes.steps, shapes.codes, pairwise(contours, model=model)
     assert list(map(digest, found)) == ["122db3895970", "a046d3f8e2f7", "24f64d0b9f86"]

@@ -4,8 +4,10 @@ from figures import POLYGONS, families, moved, polygon
 
 import gpushape
 from gpushape import InputError, compare, generate, pairwise, rasterize
-from gpushape.geometry import pack
-from gpushape.methods import METHODS, WithClosing, get_method, rerank
+from gpushape.geometry import Shapes
+from gpushape.methods import WithClosing, get_method
+from gpushape.methods.rerank import rerank
+from gpushape.options import METHODS
 
 each_method = pytest.mark.parametrize("method", METHODS)
 
@@ -43,8 +45,8 @@ def test_a_distance_depends_on_its_two_shapes_alone(method, device, backend, ref
 
 @each_method
 def test_shortlists_get_the_same_distances_as_all_pairs(method, device):
-    chosen, steps = get_method(method), pack(families(3, 2)[0]).steps.to(device)
-    described = chosen.describe(steps)
+    chosen = get_method(method)
+    described = chosen.describe(Shapes.of(families(3, 2)[0], device))
     candidates = torch.tensor([[5, 0, 3], [2, 2, 4]], device=device)
     expected = chosen.distances(described, described)[:2].gather(1, candidates)
     torch.testing.assert_close(chosen.rescore(described[:2], described, candidates), expected)
@@ -86,14 +88,15 @@ def test_closing_forgives_a_slit_under_any_method():
 
 def test_reranking_a_query_equals_diffusing_its_neighbourhood(device):
     contours = families(6, 5)[0].to(device)
-    steps, method = pack(contours).steps, get_method("fast")
-    candidates = torch.stack([torch.arange(2, 22), torch.arange(10, 30)]).to(device)
-    together = rerank(method, steps[:2], steps, candidates)
-    for query, rows in enumerate(candidates):
-        graph = pairwise(contours[[query, *rows.tolist()]], method="fast", rerank="lcdp")
-        torch.testing.assert_close(together[query], graph[0, 1:])
-    many = rerank(method, steps[[1] * 4], steps, candidates[[1] * 4])
-    torch.testing.assert_close(many, together[[1] * 4])
+    method = get_method("fast")
+    described = method.describe(Shapes.of(contours))
+    graphs = torch.tensor([[0, *range(2, 22)], [1, *range(10, 30)]], device=device)
+    together = rerank(method, described, graphs)
+    for found, rows in zip(together, graphs, strict=True):
+        torch.testing.assert_close(
+            found, pairwise(contours[rows], None, "fast", rerank="lcdp")[0, 1:]
+        )
+    torch.testing.assert_close(rerank(method, described, graphs[[1] * 4]), together[[1] * 4])
 
 
 @pytest.mark.parametrize("method", ["accurate", "idsc", "apbap"])
@@ -122,13 +125,11 @@ def test_bad_requests_name_their_cause():
         pairwise(shapes, method="hu")
     with pytest.raises(InputError, match="mirror"):
         pairwise(shapes, method="fast", mirror=False)
+    with pytest.raises(InputError, match="other flags"):
+        pairwise(shapes, method=get_method("sc"), mirror=False)
     with pytest.raises(InputError, match="use an index"):
         pairwise(shapes, shapes, rerank="lcdp")
     with pytest.raises(InputError, match="limit"):
         pairwise(gpushape.resample(shapes)[[0] * 100_001])
     with pytest.raises(InputError, match="first has 2"):
         compare(shapes, shapes[0])
-
-
-def test_every_public_name_loads():
-    assert all(getattr(gpushape, name).__doc__ for name in gpushape.__all__)

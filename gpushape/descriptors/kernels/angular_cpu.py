@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from gpushape.compute.threads import in_threads
-from gpushape.descriptors.angles import TOLERANCE, TURN
 from gpushape.descriptors.angular import ANGLE_BINS, Scale, first_bins
-from gpushape.descriptors.kernels.angles_cpu import direction
+from gpushape.geometry.angles import TOLERANCE, TURN
+from gpushape.geometry.kernels.angles_cpu import direction
 
 Array = np.ndarray
 

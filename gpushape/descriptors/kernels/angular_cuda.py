@@ -8,7 +8,7 @@ import triton.language as tl
 from torch import Tensor
 
 from gpushape.descriptors.angular import Scale, by_pattern, first_bins
-from gpushape.descriptors.kernels.angles_cuda import TOLERANCE, TURN, direction
+from gpushape.geometry.kernels.angles_cuda import TOLERANCE, TURN, direction
 
 
 def histograms(points: Tensor, scales: tuple[Scale, ...]) -> Tensor:

@@ -7,10 +7,10 @@ from numpy import int32, uint32
 from torch import Tensor
 
 from gpushape.compute.threads import in_threads
-from gpushape.descriptors.angles import TOLERANCE, TURN
 from gpushape.descriptors.contexts import RINGS, SECTORS
 from gpushape.descriptors.inner import HOP_BITS, HOP_MASK
-from gpushape.descriptors.kernels.angles_cpu import direction
+from gpushape.geometry.angles import TOLERANCE, TURN
+from gpushape.geometry.kernels.angles_cpu import direction
 
 Array = np.ndarray
 

@@ -6,7 +6,7 @@ import triton.language as tl
 from torch import Tensor
 
 from gpushape.descriptors import contexts, inner
-from gpushape.descriptors.kernels.angles_cuda import TOLERANCE, TURN, direction
+from gpushape.geometry.kernels.angles_cuda import TOLERANCE, TURN, direction
 
 RINGS, SECTORS = tl.constexpr(contexts.RINGS), tl.constexpr(contexts.SECTORS)
 HOP_BITS, HOP_MASK = tl.constexpr(inner.HOP_BITS), tl.constexpr(inner.HOP_MASK)

@@ -6,21 +6,23 @@ the very shape that would be kept in its place.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from gpushape.errors import InputError
-from gpushape.index.searching.scoring import nearest_codes
+from gpushape.geometry import Shapes
+from gpushape.index.searching.scan import nearest_codes
 from gpushape.index.storage.gallery import Gallery, has_room
 from gpushape.index.storage.records import Id
 from gpushape.index.storage.snapshot import Snapshot
 from gpushape.matching.nearest import Nearest, code_distances
 from gpushape.matching.overlay import overlay_gaps
 from gpushape.methods import Model
+from gpushape.options import Invariance
 
 THRESHOLD = 0.013  # of the RMS radius; scripts/benchmarks/indexing.py measures what it finds
 CANDIDATES = 4  # the originals with the nearest codes, which are then overlaid
@@ -38,7 +40,7 @@ class Duplicate(NamedTuple):
 @dataclass(frozen=True)
 class Rule:
     threshold: float
-    mirror: bool
+    invariance: Invariance
 
     def __post_init__(self) -> None:
         if not 0 <= self.threshold < 1:
@@ -47,7 +49,9 @@ class Rule:
     def gaps(self, steps: Tensor, candidates: Tensor) -> Tensor:
         """Steps [M,n,2] and [M,K,n,2] -> [M,K], which is inf wherever it exceeds the threshold."""
         pairs = steps[:, None].expand_as(candidates).flatten(0, 1), candidates.flatten(0, 1)
-        gaps = overlay_gaps(*pairs, self.mirror, self.threshold).view(candidates.shape[:2])
+        gaps = overlay_gaps(*pairs, self.invariance.mirror, self.threshold).view(
+            candidates.shape[:2]
+        )
         return gaps.where(gaps <= self.threshold, torch.inf)
 
 
@@ -55,13 +59,14 @@ def find_within(snapshot: Snapshot, rule: Rule) -> list[Duplicate]:
     gallery = snapshot.gallery
     if not gallery.count:
         return []
-    width = gallery.parts[0].segment.codes.shape[1]
+    width = gallery.codes_of(gallery.keys()[:1]).shape[1]
     home = gallery.device if has_room(gallery.device, gallery.count * width) else "cpu"
     original_codes = torch.empty(gallery.count, width, dtype=torch.int8, device=home)
     original_keys = torch.empty(gallery.count, dtype=torch.int64, device=home)
     originals = 0
     links: list[Link] = []
-    for keys, codes, steps in _runs(gallery):
+    for keys, shapes in _runs(gallery):
+        codes, steps = cast(Tensor, shapes.codes), shapes.steps
         if originals:
             nearest = Nearest(codes, CANDIDATES)
             nearest.scan(original_codes[:originals], original_keys[:originals])
@@ -83,25 +88,23 @@ def find_between(
     """Every shape of `reference`, which was built with `model`, counts as an original."""
     gallery = reference.gallery
     links: list[Link] = []
-    for keys, _, steps in _runs(snapshot.gallery) if gallery.count else ():
-        steps = steps.to(gallery.device)
-        _, candidates = nearest_codes(gallery, model.encode(steps), CANDIDATES, None)
-        links += _confirm(rule, keys.to(gallery.device), steps, candidates, gallery)[0]
+    for keys, shapes in _runs(snapshot.gallery) if gallery.count else ():
+        shapes = replace(shapes, codes=None).to(gallery.device)
+        candidates = nearest_codes(gallery, model.embedding.codes(shapes), CANDIDATES, None).keys
+        links += _confirm(rule, keys.to(gallery.device), shapes.steps, candidates, gallery)[0]
     return _named(links, snapshot, reference)
 
 
-def _runs(gallery: Gallery) -> Iterator[list[Tensor]]:
-    keys = gallery.keys()
-    for start in range(0, len(keys), _RUN_ROWS):
-        run = gallery.read(keys[start : start + _RUN_ROWS])
-        yield [torch.from_numpy(a).to(gallery.device) for a in (run.keys, run.codes, run.steps)]
+def _runs(gallery: Gallery) -> Iterator[tuple[Tensor, Shapes]]:
+    for keys in torch.from_numpy(gallery.keys()).split(_RUN_ROWS):
+        yield keys.to(gallery.device), gallery.read(keys)
 
 
 def _confirm(
     rule: Rule, keys: Tensor, steps: Tensor, candidates: Tensor, gallery: Gallery
 ) -> tuple[list[Link], Tensor]:
     """The links to candidates that are close enough, and a flag for each shape without one."""
-    outlines = gallery.steps(candidates.flatten()).unflatten(0, candidates.shape)
+    outlines = gallery.read(candidates.flatten()).steps.unflatten(0, candidates.shape)
     gaps, best = rule.gaps(steps, outlines).min(dim=1)
     close = gaps.isfinite()
     columns = keys, candidates.gather(1, best[:, None])[:, 0], gaps

@@ -6,13 +6,11 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from gpushape.errors import InputError
 from gpushape.index.searching.grammar import Logic, Test, Where, as_number, is_padded, parse
 from gpushape.index.storage.catalogue import Catalogue
-from gpushape.index.storage.gallery import Gallery
+from gpushape.index.storage.gallery import Allowed, Gallery
 from gpushape.index.storage.records import MEASURES
 from gpushape.index.storage.snapshot import Snapshot
 
@@ -62,10 +60,10 @@ class _Field:
 
 
 # A revision's last filter, its answer and the fields that it read: programs repeat both.
-_last: WeakKeyDictionary[Gallery, tuple[Logic, Tensor, dict[str, _Field]]] = WeakKeyDictionary()
+_last: WeakKeyDictionary[Gallery, tuple[Logic, Allowed, dict[str, _Field]]] = WeakKeyDictionary()
 
 
-def allowed_by(where: Where | None, snapshot: Snapshot) -> Tensor | None:
+def allowed_by(where: Where | None, snapshot: Snapshot) -> Allowed:
     """A flag for each key, or None for no filter."""
     if (tree := parse(where)) is None:
         return None
@@ -87,7 +85,7 @@ def allowed_by(where: Where | None, snapshot: Snapshot) -> Tensor | None:
             return ~next(flags)
         return reduce(operator.and_ if term.word == "and" else operator.or_, flags)
 
-    answer = torch.from_numpy(holds(tree) & live)
+    answer = holds(tree) & live
     _last[gallery] = tree, answer, fields
     return answer
 

@@ -1,36 +1,33 @@
-"""The steps of a search: scan, re-score the shortlist, re-rank."""
+"""The course of a search: scan, re-score the shortlist, re-rank."""
 
 import math
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from gpushape.compute.tiling import tiled
 from gpushape.errors import InputError
+from gpushape.geometry import Shapes
 from gpushape.index.searching.neighbourhood import widened
-from gpushape.index.searching.scoring import (
-    DESCRIBED_BYTES,
-    Ranking,
-    merged,
-    nearest_codes,
-    nearest_outlines,
-    ranked,
-    rescore,
-)
-from gpushape.index.storage.gallery import Gallery
-from gpushape.index.storage.records import SegmentRecord
-from gpushape.index.storage.store import Store
+from gpushape.index.searching.rescore import Descriptions, rescore
+from gpushape.index.searching.scan import Ranking, nearest_codes, nearest_described
+from gpushape.index.storage.gallery import Allowed, Gallery
 from gpushape.index.team import Team
-from gpushape.methods import Method, Model, get_method, rerank
+from gpushape.methods import Method, Model
+from gpushape.methods.method import DESCRIBED_BYTES
+from gpushape.methods.rerank import rerank
+from gpushape.options import Rerank, check_choice
 
 DEFAULT_K = 10
-SHORTLIST = 200  # how many of the nearest codes the alignment methods re-score
+SHORTLIST = 200  # how many of the nearest codes are re-scored
 SHORTLIST_PER_RESULT = 4
 NEIGHBOURHOOD = 150  # how many shapes LCDP diffuses over for a query
-_SPARE = 32  # `apbap` scans by products, whose rounding could reorder its last few matches
+_MOST_KEPT = 8192  # shapes whose descriptions are kept for re-ranking
+_SPARE = 32  # all pairs may be found by products, whose rounding could reorder the last few
 _FIRST_RADIUS_K = 32
 
 
@@ -38,153 +35,104 @@ _FIRST_RADIUS_K = 32
 class Plan:
     """A search's settings, checked."""
 
-    model: Model
-    method: str
-    mirror: bool
+    model: Model  # the index's
+    method: Method
     k: int | None
     radius: float | None
-    rerank: str | None
+    rerank: Rerank | None
     shortlist: int | None
+    allowed: Allowed
 
     def __post_init__(self) -> None:
-        self.scorer()
         for name, value in (("k", self.k), ("shortlist", self.shortlist)):
             if value is not None and not (hasattr(value, "__index__") and value >= 1):
                 raise InputError(f"{name} must be a whole number of at least 1, not {value!r}")
         if self.radius is not None and not self.radius >= 0:
             raise InputError(f"radius must be 0 or more, not {self.radius!r}")
-        if self.rerank not in (None, "lcdp"):
-            raise InputError(f"rerank must be 'lcdp' or None, not {self.rerank!r}")
+        check_choice("rerank", self.rerank, ("lcdp", None))
         if self.rerank and self.radius is not None:
             raise InputError("a radius cannot be used with rerank, whose distances are relative")
 
-    def scorer(self) -> Method:
-        return get_method(self.method, self.model, self.mirror)
+    @cached_property
+    def shares_codes(self) -> bool:
+        return self.method.accepts_codes_of(self.model.embedding)
+
+    @property
+    def first_stage(self) -> str:
+        foreign = self.method.first_stage == "codes" and not self.shares_codes
+        return "everything" if foreign else self.method.first_stage
 
     def kept(self, k: int) -> int:
         return max(k, NEIGHBOURHOOD) if self.rerank else k
 
     def scanned(self, k: int) -> int:
-        if self.method in ("fast", "apbap"):
-            return self.kept(k) + _SPARE * (self.method == "apbap")
-        return max(self.kept(k), self.shortlist or max(SHORTLIST, SHORTLIST_PER_RESULT * k))
+        if self.first_stage == "shortlist":
+            return max(self.kept(k), self.shortlist or max(SHORTLIST, SHORTLIST_PER_RESULT * k))
+        return self.kept(k) + _SPARE * (self.first_stage == "everything")
+
+    def descriptions(self, queries: Shapes, gallery: Gallery) -> Descriptions:
+        def usable(shapes: Shapes) -> Shapes:
+            return shapes if self.shares_codes else replace(shapes, codes=None)
+
+        return Descriptions(self.method, usable(queries), lambda keys: usable(gallery.read(keys)))
 
 
-def search(
-    gallery: Gallery, team: Team, plan: Plan, steps: Tensor, allowed: Tensor | None
-) -> Ranking:
+def search(gallery: Gallery, team: Team, plan: Plan, queries: Shapes) -> Ranking:
     """Each query's matches. Where lists differ in length, the distances end in inf."""
-    total = gallery.count if allowed is None else int(allowed.sum())
+    total = gallery.count if plan.allowed is None else int(plan.allowed.sum())
     limit = min(total, operator.index(plan.k or (DEFAULT_K if plan.radius is None else total)))
-    if limit == 0 or len(steps) == 0:
-        none = torch.empty(len(steps), 0, device=steps.device)
-        return none.float(), none.long()
+    if limit == 0 or len(queries) == 0:
+        return Ranking.empty(len(queries), queries.device)
+    if plan.first_stage != "everything":
+        queries = plan.model.encode(queries)
 
-    def top(steps: Tensor, k: int) -> Ranking:
+    def top(queries: Shapes, k: int) -> Ranking:
         count = min(plan.scanned(k), total)
-        query_bytes = 64 * count + (1 << 12 if plan.method == "fast" else DESCRIBED_BYTES)
+        query_bytes = 64 * count + (1 << 12 if plan.first_stage == "codes" else DESCRIBED_BYTES)
+        most = _MOST_KEPT // (2 * count) + 1 if plan.rerank and total > _MOST_KEPT else None
 
         def top_of(rows: slice) -> Ranking:
-            return _top(gallery, team, plan, steps[rows], k, count, allowed)
+            # Each rank scans its shard for all queries, and then refines its share of the queries.
+            scans = team.map(_scan, [(gallery, plan, queries[rows], count)] * team.size)
+            tile, scanned = queries[rows], Ranking.merged(scans, count)
+            shares = [(gallery, plan, tile[s], scanned[s], k) for s in team.shares(len(tile))]
+            return Ranking.cat(team.map(_refine, shares))
 
-        tiles = tiled(top_of, len(steps), query_bytes, steps.device)
-        distances, keys = map(torch.cat, zip(*tiles, strict=True))
-        return distances, keys
+        return Ranking.cat(list(tiled(top_of, len(queries), query_bytes, queries.device, most)))
 
     if plan.radius is None:
-        return top(steps, limit)
+        return top(queries, limit)
     # Queries whose every match lies within the radius ask again, for more.
-    k = min(_FIRST_RADIUS_K, limit)
-    distances, keys = top(steps, k)
-    while k < limit and (again := distances[:, -1] <= plan.radius).any():
-        k = min(8 * k, limit)
-        padding = (0, k - keys.shape[1])
-        distances = torch.nn.functional.pad(distances, padding, value=math.inf)
-        keys = torch.nn.functional.pad(keys, padding)
-        distances[again], keys[again] = top(steps[again], k)
-    within = distances <= plan.radius
+    found = top(queries, k := min(_FIRST_RADIUS_K, limit))
+    while k < limit and (again := found.distances[:, -1] <= plan.radius).any():
+        more = top(queries[again], k := min(8 * k, limit))
+        padding = 0, k - found.keys.shape[1]
+        found = Ranking(F.pad(found.distances, padding, value=math.inf), F.pad(found.keys, padding))
+        found.distances[again], found.keys[again] = more.distances, more.keys
+    within = found.distances <= plan.radius
     width = int(within.sum(dim=1).max())
-    return distances.where(within, math.inf)[:, :width], keys[:, :width]
+    return Ranking(found.distances.where(within, math.inf)[:, :width], found.keys[:, :width])
 
 
-def _top(
-    gallery: Gallery,
-    team: Team,
-    plan: Plan,
-    steps: Tensor,
-    k: int,
-    count: int,
-    allowed: Tensor | None,
-) -> Ranking:
-    if team.size == 1:
-        scanned = _scan(gallery, plan, count, steps, allowed)
-        return _refine(gallery, plan, k, allowed, steps, *scanned)
-
-    # Each rank scans its shard for all queries, and then refines its share of the queries.
-    common = (gallery.store, gallery.records, plan)
-    shards = team.map(_scan_shard, [(*common, count, steps.cpu(), allowed)] * team.size)
-    inputs = [tensor.cpu().numpy() for tensor in (steps, *merged(shards, count))]
-    shares = zip(*(np.array_split(array, team.size) for array in inputs), strict=True)
-    refined = team.map(_refine_share, [(*common, k, allowed, *share) for share in shares])
-    distances, keys = map(torch.cat, zip(*filter(None, refined), strict=True))
-    return distances.to(steps.device), keys.to(steps.device)
-
-
-def _scan(
-    gallery: Gallery, plan: Plan, count: int, steps: Tensor, allowed: Tensor | None
-) -> Ranking:
-    """The `count` best by an exact method, or else the shortlist."""
-    if plan.method == "apbap":
-        return nearest_outlines(gallery, plan.scorer(), steps, count, allowed)
-    return nearest_codes(gallery, plan.model.encode(steps), count, allowed)
+def _scan(team: Team, gallery: Gallery, plan: Plan, queries: Shapes, count: int) -> Ranking:
+    shard = gallery.shard(team.rank, team.size)
+    if plan.first_stage != "everything":
+        return nearest_codes(shard, plan.model.embedding.codes(queries), count, plan.allowed)
+    keys: Tensor = torch.from_numpy(shard.keys(plan.allowed)).to(queries.device)
+    return nearest_described(plan.descriptions(queries, shard), keys, count)
 
 
 def _refine(
-    gallery: Gallery,
-    plan: Plan,
-    k: int,
-    allowed: Tensor | None,
-    steps: Tensor,
-    distances: Tensor,
-    keys: Tensor,
+    team: Team, gallery: Gallery, plan: Plan, queries: Shapes, found: Ranking, k: int
 ) -> Ranking:
-    method = plan.scorer()
-    if plan.method != "fast":
-        distances, keys = ranked(rescore(method, steps, keys, gallery.steps), keys, plan.kept(k))
+    descriptions = plan.descriptions(queries, gallery)
+    if plan.first_stage != "codes":
+        distances = rescore(descriptions, found.keys, keep=bool(plan.rerank))
+        found = Ranking.best(distances, found.keys, plan.kept(k))
     if plan.rerank:
-        keys = widened(gallery, keys, allowed)
-        distinct, places = keys.unique(return_inverse=True)
-        diffused = rerank(method, steps, gallery.steps(distinct), places)
-        distances, order = diffused.sort(dim=1, stable=True)
-        keys = keys.gather(1, order)
-    return distances[:, :k], keys[:, :k]
-
-
-def _scan_shard(
-    team: Team,
-    store: Store,
-    listed: list[SegmentRecord],
-    plan: Plan,
-    count: int,
-    steps: Tensor,
-    allowed: Tensor | None,
-) -> Ranking:
-    shard = team.gallery(store, listed).shard(team.rank, team.size)
-    distances, keys = _scan(shard, plan, count, steps.to(team.device), allowed)
-    return distances.cpu(), keys.cpu()
-
-
-def _refine_share(
-    team: Team,
-    store: Store,
-    listed: list[SegmentRecord],
-    plan: Plan,
-    k: int,
-    allowed: Tensor | None,
-    *share: np.ndarray,
-) -> Ranking | None:
-    if len(share[0]) == 0:
-        return None
-    tensors = (torch.from_numpy(array).to(team.device) for array in share)
-    distances, keys = _refine(team.gallery(store, listed), plan, k, allowed, *tensors)
-    return distances.cpu(), keys.cpu()
+        keys = widened(gallery, found.keys, plan.allowed)
+        described, rows = descriptions.of(keys)
+        graphs = torch.cat([torch.arange(len(rows), device=rows.device)[:, None], rows], 1)
+        distances, order = rerank(plan.method, described, graphs).sort(dim=1, stable=True)
+        found = Ranking(distances, keys.gather(1, order))
+    return Ranking(found.distances[:, :k], found.keys[:, :k])

@@ -2,78 +2,73 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from gpushape.compute.columns import Columns
 from gpushape.compute.tiling import tiled
+from gpushape.geometry import Shapes
 from gpushape.index.storage.records import SegmentRecord
-from gpushape.index.storage.segment import Columns, Segment, checked
+from gpushape.index.storage.segment import Segment, Stored
 from gpushape.index.storage.store import Store
 
 BLOCK_ROWS = 1 << 22  # of codes joined on a GPU: few launches a search, little to reload an add
 SMALL_ROWS = 1 << 14  # a smaller segment is merged into a later one
 
+Listing = Sequence[SegmentRecord]
+Allowed = np.ndarray | None  # a flag for each key, or None for all
 
-def by_segment(
-    listed: Sequence[SegmentRecord], keys: np.ndarray
-) -> Iterator[tuple[int, np.ndarray]]:
-    """Cuts ascending keys into the runs that one segment holds, each with the segment's place."""
-    edges = [*np.searchsorted(keys, [record.first_key for record in listed]).tolist(), len(keys)]
-    for place in range(len(listed)):
-        if edges[place] < edges[place + 1]:
-            yield place, keys[edges[place] : edges[place + 1]]
+
+@dataclass(frozen=True)
+class KeyedCodes(Columns):
+    codes: Tensor  # int8 [n,D]
+    keys: Tensor  # int64 [n]
 
 
 @dataclass
-class Part:
+class LiveSegment:
+    """A segment, less the shapes that were removed from it."""
+
     record: SegmentRecord
     segment: Segment
 
     @cached_property
-    def _live(self) -> np.ndarray | slice:
-        if not self.record.removed:
-            return slice(None)
-        return ~np.isin(self.segment.keys, np.frombuffer(self.record.removed, np.int64))
+    def _rows(self) -> np.ndarray | slice:
+        removed = np.frombuffer(self.record.removed, np.int64)
+        return ~np.isin(self.segment.stored.keys.numpy(), removed) if len(removed) else slice(None)
 
     def keys(self) -> np.ndarray:
-        return self.segment.keys[self._live]
+        return self.segment.stored.keys.numpy()[self._rows]
 
-    def codes(self) -> tuple[Tensor, Tensor]:
-        return torch.from_numpy(self.segment.codes[self._live]), torch.from_numpy(self.keys())
+    def codes(self) -> KeyedCodes:
+        tensors = self.segment.stored.tensors()
+        return KeyedCodes(tensors["codes"], tensors["keys"])[self._rows]
 
-    def columns(self) -> Columns:
-        keys = self.keys()
-        return checked(self.segment.take(keys), keys, f"segment {self.record.name}")
-
-
-def has_room(device: torch.device, size: int) -> bool:
-    """Whether to keep this many bytes on the device. The CPU reads the mapped files instead."""
-    return device.type == "cuda" and size < torch.cuda.mem_get_info(device)[0] // 2
+    def whole(self) -> Stored:
+        return self.segment.take(keys := self.keys()).checked(keys, f"segment {self.record.name}")
 
 
 class Gallery:
     """Takes over whatever `previous` has mapped, checked or uploaded, and is still current."""
 
     def __init__(
-        self,
-        store: Store,
-        listed: Sequence[SegmentRecord],
-        device: torch.device,
-        previous: "Gallery | None" = None,
+        self, store: Store, listed: Listing, device: torch.device, previous: "Gallery | None" = None
     ) -> None:
-        mapped = {part.record.name: part.segment for part in previous.parts} if previous else {}
-        self.records = list(listed)
-        self.parts: list[Part] = [Part(r, mapped.get(r.name) or store.read(r.name)) for r in listed]
-        self.store = store
-        self.device = device
+        mapped = {s.record.name: s.segment for s in previous.segments} if previous else {}
+        self.store, self.records, self.device = store, list(listed), device
+        self.segments: list[LiveSegment] = [
+            LiveSegment(record, mapped.get(record.name) or store.read(record.name))
+            for record in listed
+        ]
         self.count = sum(record.live for record in listed)
         self._shards: dict[tuple[int, int], Gallery] = {}
-        self._resident: dict[tuple[SegmentRecord, ...], tuple[Tensor, Tensor]] = {
-            block: tensors
-            for block, tensors in (previous._resident if previous else {}).items()
+        self._resident: dict[tuple[SegmentRecord, ...], KeyedCodes] = {
+            block: held
+            for block, held in (previous._resident if previous else {}).items()
             if set(block) <= set(listed)
         }
 
@@ -84,62 +79,70 @@ class Gallery:
             self._shards[rank, size] = Gallery(self.store, share, self.device, self)
         return self._shards.get((rank, size), self)
 
-    def read(self, keys: np.ndarray) -> Columns:
-        """The rows with these keys, in any order."""
-        wanted, inverse = np.unique(keys, return_inverse=True)
-        runs = [self.parts[at].segment.take(run) for at, run in by_segment(self.records, wanted)]
-        return checked(Columns.cat(runs), wanted, "a segment")[inverse] if runs else Columns.none()
+    def read(self, keys: np.ndarray | Tensor, device: torch.device | str | None = None) -> Shapes:
+        """The shapes with these keys, in any order. By default they go to the gallery's device."""
+        given = keys.cpu().numpy() if isinstance(keys, Tensor) else keys
+        wanted, inverse = np.unique(given, return_inverse=True)
+        runs = [self.segments[at].segment.take(run) for at, run in by_segment(self.records, wanted)]
+        shapes = Stored.cat(runs).checked(wanted, "a segment").shapes if runs else Shapes.of([])
+        return (shapes if np.array_equal(given, wanted) else shapes[inverse]).to(
+            device or self.device
+        )
 
-    def steps(self, keys: Tensor) -> Tensor:
-        return torch.from_numpy(self.read(keys.cpu().numpy()).steps).to(self.device)
+    def codes_of(self, keys: np.ndarray | Tensor) -> Tensor:
+        return cast(Tensor, self.read(keys, "cpu").codes).to(self.device)
 
-    def keys(self, allowed: Tensor | None = None) -> np.ndarray:
-        keys = np.concatenate([np.empty(0, np.int64), *(part.keys() for part in self.parts)])
-        return keys if allowed is None else keys[allowed.numpy()[keys]]
+    def keys(self, allowed: Allowed = None) -> np.ndarray:
+        keys = np.concatenate([np.empty(0, np.int64), *(s.keys() for s in self.segments)])
+        return keys if allowed is None else keys[allowed[keys]]
 
-    def codes(self, allowed: Tensor | None = None) -> Iterator[tuple[Tensor, Tensor]]:
-        """Runs of (codes [n,D], keys [n]) over the live shapes that `allowed[key]` admits."""
-        for codes, keys in self._runs():
-            if allowed is None:
-                yield codes, keys
-            else:
-                admit = partial(_admit, codes, keys, allowed.to(keys.device))
-                yield from tiled(admit, len(keys), 2 * codes.shape[1], keys.device)
+    def codes(self, allowed: Allowed = None) -> Iterator[KeyedCodes]:
+        """Runs of the live shapes that are allowed."""
+        for run in self._runs():
+            yield from [run] if allowed is None else _admitted(run, allowed)
 
-    def _runs(self) -> Iterator[tuple[Tensor, Tensor]]:
-        blocks = {tuple(part.record for part in block): block for block in self._blocks()}
+    def _runs(self) -> Iterator[KeyedCodes]:
+        blocks = {tuple(segment.record for segment in block): block for block in self._blocks()}
         self._resident = {name: held for name, held in self._resident.items() if name in blocks}
         for name, block in blocks.items():
             if held := self._resident.get(name) or self._upload(block):
                 self._resident = self._resident | {name: held}  # other threads may be reading it
-                yield held
-            else:
-                yield from (part.codes() for part in block)
+            yield from [held] if held else (segment.codes() for segment in block)
 
-    def _blocks(self) -> Iterator[list[Part]]:
+    def _blocks(self) -> Iterator[list[LiveSegment]]:
         """Neighbouring segments. The small ones at the end, which each add changes, stay apart."""
-        settled = len(self.parts)
+        settled = len(self.records)
         while settled and self.records[settled - 1].rows < SMALL_ROWS:
             settled -= 1
         start = rows = 0
         for end, record in enumerate(self.records, 1):
             rows += record.rows
-            if rows >= BLOCK_ROWS or end in (settled, len(self.parts)):
-                yield self.parts[start:end]
+            if rows >= BLOCK_ROWS or end in (settled, len(self.records)):
+                yield self.segments[start:end]
                 start, rows = end, 0
 
-    def _upload(self, block: list[Part]) -> tuple[Tensor, Tensor] | None:
-        size = sum(part.record.live for part in block) * (block[0].segment.codes.shape[1] + 8)
-        if not has_room(self.device, 2 * size):  # joining the pieces copies them once
+    def _upload(self, block: list[LiveSegment]) -> KeyedCodes | None:
+        if not has_room(self.device, 2 * 136 * sum(s.record.live for s in block)):  # joining copies
             return None
         try:
-            pieces = [[tensor.to(self.device) for tensor in part.codes()] for part in block]
-            codes, keys = map(torch.cat, zip(*pieces, strict=True))
+            return KeyedCodes.cat([segment.codes().to(self.device) for segment in block])
         except torch.OutOfMemoryError:
             return None
-        return codes, keys
 
 
-def _admit(codes: Tensor, keys: Tensor, allowed: Tensor, rows: slice) -> tuple[Tensor, Tensor]:
-    chosen = allowed[keys[rows]].nonzero()[:, 0]
-    return codes[rows][chosen], keys[rows][chosen]
+def by_segment(listed: Listing, keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Cuts ascending keys into the runs that one segment holds, each with the segment's place."""
+    edges = [*np.searchsorted(keys, [record.first_key for record in listed]).tolist(), len(keys)]
+    for place in range(len(listed)):
+        if edges[place] < edges[place + 1]:
+            yield place, keys[edges[place] : edges[place + 1]]
+
+
+def has_room(device: torch.device, size: int) -> bool:
+    """Whether to keep this many bytes on the device. The CPU reads the mapped files instead."""
+    return device.type == "cuda" and size < torch.cuda.mem_get_info(device)[0] // 2
+
+
+def _admitted(run: KeyedCodes, allowed: np.ndarray) -> Iterator[KeyedCodes]:
+    flags = torch.from_numpy(allowed).to(run.device)
+    return tiled(lambda t: run[t][flags[run.keys[t]]], len(run), 2 * run.codes.shape[1], run.device)

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError
 from safetensors.numpy import save
@@ -14,7 +15,7 @@ from safetensors.torch import load_file
 from gpushape.errors import StorageError
 from gpushape.index.storage.catalogue import Catalogue
 from gpushape.index.storage.connections import Database, MemoryDatabase
-from gpushape.index.storage.segment import Columns, Segment, damaged
+from gpushape.index.storage.segment import Segment, Stored, damaged
 from gpushape.outputs import CATALOGUE, LOCK, atomic_write, check_outside_indexes
 
 _SEGMENT = re.compile(r"([0-9a-f]{32})\.safetensors|\.?[0-9a-f]+\.partial")
@@ -60,7 +61,7 @@ class Store(ABC):
         """A segment, which stays readable after its deletion."""
 
     @abstractmethod
-    def write(self, name: str, columns: Columns) -> None: ...
+    def write(self, name: str, stored: Stored) -> None: ...
 
     @abstractmethod
     def sweep(self, keep: Collection[str]) -> None:
@@ -113,13 +114,13 @@ class Folder(Store):
     def read(self, name: str) -> Segment:
         try:
             tensors = load_file(self.path / f"{name}.safetensors")  # mapped, with no handle kept
-            return Segment(name, Columns(**{key: t.numpy() for key, t in tensors.items()}))
-        except (OSError, RuntimeError, SafetensorError, TypeError) as error:
+            return Segment(name, Stored.from_tensors(tensors))
+        except (OSError, RuntimeError, SafetensorError, TypeError, KeyError) as error:
             raise damaged(f"segment {name}", f"cannot be read ({error})") from error
 
-    def write(self, name: str, columns: Columns) -> None:
+    def write(self, name: str, stored: Stored) -> None:
         with atomic_write(self.path / f"{name}.safetensors") as file:
-            file.write(save(vars(columns)))
+            file.write(save({key: t.contiguous().numpy() for key, t in stored.tensors().items()}))
 
     def sweep(self, keep: Collection[str]) -> None:
         for file in self.path.iterdir():
@@ -142,24 +143,24 @@ class Memory(Store):
 
     def __init__(self) -> None:
         self.database = MemoryDatabase()
-        self._segments: dict[str, Columns] = {}
+        self._segments: dict[str, Stored] = {}
 
-    def transaction(self, write: bool = False) -> AbstractContextManager[Catalogue]:  # type: ignore[override]
+    def transaction(self, write: bool = False) -> Any:
         return super().transaction(write) if write else self.connected()  # a view never changes
 
     def lock(self) -> AbstractContextManager[object]:
         return self.database.writer_lock()
 
     def read(self, name: str) -> Segment:
-        if (columns := self._segments.get(name)) is None:
+        if (stored := self._segments.get(name)) is None:
             raise damaged(f"segment {name}", "is gone")
-        return Segment(name, columns)
+        return Segment(name, stored)
 
-    def write(self, name: str, columns: Columns) -> None:
-        self._segments = self._segments | {name: columns}
+    def write(self, name: str, stored: Stored) -> None:
+        self._segments = self._segments | {name: stored}
 
     def sweep(self, keep: Collection[str]) -> None:
         self._segments = {name: self._segments[name] for name in keep}
 
     def size(self) -> int:
-        return sum(c.nbytes for columns in self._segments.values() for c in vars(columns).values())
+        return sum(stored.nbytes for stored in self._segments.values())

@@ -16,9 +16,9 @@ def verify(store: Store) -> int:
         catalogue.check()
         catalogue.model(store.label)
         faults = []
-        for part in gallery.parts:
+        for segment in gallery.segments:
             try:
-                part.columns()
+                segment.whole()
             except StorageError as error:
                 faults.append(str(error))
         if faults:

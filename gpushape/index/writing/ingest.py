@@ -10,11 +10,12 @@ from typing import NamedTuple
 import torch
 
 from gpushape.compute.chunks import chunks
+from gpushape.index.given import metadata_text
 from gpushape.index.results import Summary
 from gpushape.index.storage.store import Store
 from gpushape.index.team import Team
 from gpushape.index.writing.files import Files
-from gpushape.index.writing.rows import Rows, metadata_text
+from gpushape.index.writing.rows import Rows
 from gpushape.io import Entry, ReadOptions, Receipt, Skipped, Sources, discover, stream
 from gpushape.io.discovery import as_paths
 from gpushape.io.streaming import size_of
@@ -48,7 +49,7 @@ class Encoder:
         size = _BATCH_ROWS[device.type]
         for batch in stream(entries, self.options, self.workers, size, digests=True):
             texts = [metadata_text(fields) if fields else None for fields in batch.metadata]
-            rows = Rows.encode(self.model, batch.contours.to(device), list(batch.ids), texts)
+            rows = Rows.encode(self.model, batch.contours.to(device), batch.ids, texts)
             several = int((batch.contours.parts > 1).sum())
             summary = Summary(several_objects=several, skipped=batch.skipped)
             yield Encoded(batch.receipts, rows, summary)
@@ -92,9 +93,9 @@ def _groups(
     group: list[Encoded] = []
     rows, started = 0, time.monotonic()
     for part in parts:
-        report(part.summary, len(part.rows))
+        report(part.summary, len(part.rows.ids))
         group += [part] * bool(part.receipts)
-        rows += len(part.rows)
+        rows += len(part.rows.ids)
         if group and (rows >= COMMIT_ROWS or time.monotonic() - started >= COMMIT_SECONDS):
             yield group
             group, rows, started = [], 0, time.monotonic()
@@ -106,8 +107,7 @@ def _shared(entries: Iterator[Entry | Skipped], encoder: Encoder, team: Team) ->
     """Deals chunks to the ranks, round by round, and yields their results in the entries' order."""
     cut = chunks(entries, _CHUNK_ENTRIES, size_of, _CHUNK_BYTES)
     for dealt in chunks(cut, _CHUNKS_A_ROUND * team.size):
-        each = -(-len(dealt) // team.size)
-        hands = [dealt[rank * each : (rank + 1) * each] for rank in range(team.size)]
+        hands = [dealt[share] for share in team.shares(len(dealt))]
         for parts in team.map(_encode_hand, [(encoder, hand) for hand in hands]):
             yield from parts
 

@@ -10,10 +10,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from gpushape.compute.chunks import chunks
-from gpushape.geometry import pack
+from gpushape.geometry import Shapes
 from gpushape.index.storage.catalogue import Catalogue
 from gpushape.index.storage.records import FileRecord, origin_of
-from gpushape.index.storage.segment import Columns
+from gpushape.index.storage.segment import same_shapes
 from gpushape.index.storage.store import Store
 from gpushape.index.writing.sources import is_gone, look_up
 from gpushape.index.writing.writer import read_stored
@@ -90,7 +90,7 @@ def _gives_its_shapes(
         batch = read_batch([entry], tried)
         rows = {id_: row for row, id_ in enumerate(batch.ids)}
         if rows.keys() >= set(ids):
-            found = Columns.of(pack(batch.contours[[rows[str(id_)] for id_ in ids]]))
-            if stored.same_outlines(found).all():
+            found = Shapes.of(batch.contours[[rows[str(id_)] for id_ in ids]])
+            if same_shapes(stored, found).all():
                 return True
     return False

@@ -1,10 +1,11 @@
 """Stores incoming rows, deciding what each means for an id that the index already holds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from gpushape.index.results import Summary
 from gpushape.index.storage.records import ShapeRecord
+from gpushape.index.storage.segment import same_shapes
 from gpushape.index.writing.rows import Rows
 from gpushape.index.writing.writer import Writer, read_stored
 
@@ -23,8 +24,10 @@ def reconcile(
     refused = [row for row, id_ in enumerate(rows.ids) if first.setdefault(id_, row) != row]
     existing = list(writer.catalogue.shapes_called(rows.ids).values())
     places = [first.pop(shape.id) for shape in existing]
-    stored = read_stored(writer.store, writer.catalogue, [shape.key for shape in existing])
-    alike = stored.same_outlines(rows.columns[places])
+    keys = [shape.key for shape in existing]
+    alike: Iterable[bool] = ()
+    if existing:
+        alike = same_shapes(read_stored(writer.store, writer.catalogue, keys), rows.shapes[places])
 
     summary, replaced = Summary(added=len(first)), {}
     for shape, row, same in zip(existing, places, alike, strict=True):

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 
 import numpy as np
 import torch
 
+from gpushape.geometry import Shapes
 from gpushape.index.storage.catalogue import Catalogue
-from gpushape.index.storage.gallery import SMALL_ROWS, Gallery, Part, by_segment
+from gpushape.index.storage.gallery import SMALL_ROWS, Gallery, LiveSegment, by_segment
 from gpushape.index.storage.records import Id, SegmentRecord
-from gpushape.index.storage.segment import Columns
+from gpushape.index.storage.segment import Stored, digest
 from gpushape.index.storage.store import Store
 from gpushape.index.writing.rows import Rows
 
@@ -44,9 +44,9 @@ def compact(store: Store) -> None:
         catalogue.shrink()
 
 
-def read_stored(store: Store, catalogue: Catalogue, keys: Sequence[int]) -> Columns:
+def read_stored(store: Store, catalogue: Catalogue, keys: Sequence[int]) -> Shapes:
     """A few rows, without mapping the segments that hold none of them."""
-    listed = catalogue.segments() if keys else []
+    listed = catalogue.segments()
     needed = [listed[place] for place, _ in by_segment(listed, np.sort(keys))]
     return Gallery(store, needed, torch.device("cpu")).read(np.array(keys, np.int64))
 
@@ -80,12 +80,12 @@ class Writer:
         for start in range(0, len(chosen), SEGMENT_ROWS):
             self._append(rows, chosen[start : start + SEGMENT_ROWS], owners)
 
-    def merge(self, old: Sequence[SegmentRecord], *new: Columns) -> None:
+    def merge(self, old: Sequence[SegmentRecord], *new: Stored) -> None:
         """Replaces neighbouring segments by one that holds their live rows, and then `new`."""
-        kept = [Part(record, self.store.read(record.name)).columns() for record in old]
-        columns = Columns.cat([*kept, *new])
-        record = SegmentRecord(int(columns.keys[0]), columns.checksum(), len(columns), b"")
-        self.store.write(record.name, columns)
+        kept = [LiveSegment(record, self.store.read(record.name)).whole() for record in old]
+        stored = Stored.cat([*kept, *new])
+        record = SegmentRecord(int(stored.keys[0]), stored.checksum(), len(stored), b"")
+        self.store.write(record.name, stored)
         self.catalogue.swap_segments(old, [record])
 
     def _append(self, rows: Rows, chosen: list[int], owners: Sequence[int | None]) -> None:
@@ -104,5 +104,6 @@ class Writer:
         while listed and listed[-1].live < min(SMALL_ROWS, 2 * size):
             absorbed.insert(0, listed.pop())
             size += absorbed[0].live
-        keys = np.arange(first, first + len(chosen), dtype=np.int64)
-        self.merge(absorbed, replace(rows.columns[chosen], keys=keys))
+        shapes = rows.shapes if len(chosen) == len(rows.ids) else rows.shapes[chosen]
+        keys = torch.from_numpy(np.arange(first, first + len(chosen), dtype=np.int64))
+        self.merge(absorbed, Stored(keys, digest(shapes), shapes))

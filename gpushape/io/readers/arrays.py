@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from gpushape.errors import InputError
-from gpushape.io.items import Entry, Item, Skipped, as_outline
-from gpushape.io.objects import split
-from gpushape.io.options import MAX_MEMBER_BYTES, MAX_PIXELS, ReadOptions, check_limit
+from gpushape.geometry.arrays import layout
+from gpushape.io.entries import Entry
+from gpushape.io.items import Item, Skipped, as_outline
+from gpushape.io.limits import MAX_MEMBER_BYTES, MAX_PIXELS, check_limit
+from gpushape.io.pictures.objects import split
+from gpushape.options import ReadOptions
 
 _PIECE_BYTES = 16 << 20
 _PIECE_ROWS = 1024
@@ -73,23 +76,10 @@ def _as_stack(array: np.ndarray) -> tuple[np.ndarray, bool]:
     """Returns [B,H,W] or [B,P,2], and whether the array had a batch axis of its own."""
     if array.dtype.kind not in "biuf":
         raise InputError(f"it holds {array.dtype} values, not plain numbers")
-    shape = list(array.shape)
-    match shape:
-        case [_, 1, 2] | [_, _, 1]:  # OpenCV's contour; a mask with its channel last
-            stack = array.reshape(1, len(array), shape[1] * shape[2])
-        case [_, _]:
-            stack = array[None]
-        case [_, 1, _, _]:
-            stack = array[:, 0]
-        case [_, _, 1, 2] | [_, _, _, 1]:
-            stack = array.reshape(*shape[:2], shape[2] * shape[3])
-        case _:
-            stack = array
-    if stack.ndim != 3 or stack.size == 0 or stack.shape[2] == 3:
-        raise InputError(
-            f"its shape is {shape}, but masks are [H,W] or [B,H,W] and outlines [P,2] or [B,P,2]"
-        )
-    return stack, stack is array or array.ndim == 4
+    if array.size == 0:
+        raise InputError(f"its shape is {list(array.shape)}, which holds nothing")
+    shape, stacked = layout(array.shape)
+    return array.reshape(shape), stacked
 
 
 def _load(entry: Entry) -> dict[str, np.ndarray]:

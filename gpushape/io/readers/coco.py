@@ -8,32 +8,33 @@ from typing import Any
 import numpy as np
 
 from gpushape.errors import InputError
-from gpushape.io import runs
+from gpushape.io.entries import Opened
 from gpushape.io.items import Item, Skipped, as_outline, attempt, reaches_frame, record_ids
-from gpushape.io.options import MAX_PIXELS, MAX_VERTICES, check_limit
+from gpushape.io.limits import MAX_PIXELS, MAX_VERTICES, check_limit
+from gpushape.io.parsing import runs
+from gpushape.options import ReadOptions
 
-Record = dict[str, Any]
+Json = dict[str, Any]
 
 _FIELDS = ("image_id", "category_id", "iscrowd", "score")
 
 
-def recognises(document: Any) -> bool:
-    if isinstance(document, dict):
+def recognises(entry: Opened) -> bool:
+    if isinstance(document := entry.json, dict):
         return isinstance(document.get("annotations"), list)
     return isinstance(document, list) and any(
         "segmentation" in record or "image_id" in record for record in _records(document)
     )
 
 
-def read(name: str, document: Any) -> Iterator[Item | Skipped]:
-    if isinstance(document, list):
-        document = {"annotations": document}
+def read(entry: Opened, options: ReadOptions) -> Iterator[Item | Skipped]:
+    document = {"annotations": entry.json} if isinstance(entry.json, list) else entry.json
     if find_spec("pycocotools") is None:
         raise InputError("COCO files need the `coco` extra: pip install pycocotools")
     images = {str(image.get("id")): image for image in _records(document.get("images"))}
     categories = {str(kind.get("id")): kind for kind in _records(document.get("categories"))}
     annotations = _records(document["annotations"])
-    ids = record_ids(name, [annotation.get("id") for annotation in annotations])
+    ids = record_ids(entry.name, [annotation.get("id") for annotation in annotations])
     for id, annotation in zip(ids, annotations, strict=True):
         image = images.get(str(annotation.get("image_id")), {})
         category = categories.get(str(annotation.get("category_id")), {})
@@ -43,12 +44,12 @@ def read(name: str, document: Any) -> Iterator[Item | Skipped]:
         yield attempt(_item, id, annotation.get("segmentation"), image, metadata)
 
 
-def _records(values: Any) -> list[Record]:
+def _records(values: Any) -> list[Json]:
     """Keeps the places of records that are not objects, since a place may serve as an id."""
     return [v if isinstance(v, dict) else {} for v in values] if isinstance(values, list) else []
 
 
-def _item(id: str, segmentation: Any, image: Record, metadata: Record) -> Item:
+def _item(id: str, segmentation: Any, image: Json, metadata: Json) -> Item:
     if not segmentation:
         raise InputError("it has no segmentation")
     if isinstance(segmentation, dict):

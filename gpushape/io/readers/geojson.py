@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from gpushape.errors import InputError
+from gpushape.io.entries import Opened
 from gpushape.io.items import Item, Skipped, as_outline, attempt, record_ids
-from gpushape.io.options import ReadOptions
-from gpushape.io.planar import project, within_globe
+from gpushape.io.parsing.planar import project, within_globe
+from gpushape.options import ReadOptions
 
 Polygon = list[np.ndarray]  # the outer ring [P,2], then the holes
 
@@ -18,21 +19,20 @@ _AREAS = ("Polygon", "MultiPolygon", "GeometryCollection")
 _IN_DEGREES = re.compile(r"CRS:?(84|83|27)|EPSG\D[\d./:]*?(?<!\d)4\d{3}(?!\d)", re.IGNORECASE)
 
 
-def recognises(document: Any) -> bool:
-    if isinstance(document, list):  # a bare list of features, as QuPath writes
+def recognises(entry: Opened) -> bool:
+    if isinstance(document := entry.json, list):  # a bare list of features, as QuPath writes
         return any(isinstance(v, dict) and v.get("type") == "Feature" for v in document[:8])
     kinds = ("FeatureCollection", "Feature", *_AREAS)
     return isinstance(document, dict) and document.get("type") in kinds
 
 
-def read(name: str, document: Any, options: ReadOptions) -> Iterator[Item | Skipped]:
+def read(entry: Opened, options: ReadOptions) -> Iterator[Item | Skipped]:
     if find_spec("shapely") is None:
         raise InputError("GeoJSON files need the `geo` extra: pip install shapely")
-    features = _features(document)
+    features = _features(document := entry.json)
     shapes: dict[str, tuple[list[Polygon], dict[str, Any]]] = {}
-    for id, feature in zip(
-        record_ids(name, [f.get("id") for f in features]), features, strict=True
-    ):
+    ids = record_ids(entry.name, [feature.get("id") for feature in features])
+    for id, feature in zip(ids, features, strict=True):
         properties = feature.get("properties")
         try:
             polygons = _polygons(feature.get("geometry"))

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from gpushape.errors import InputError
-from gpushape.io.items import Entry, Item, Skipped, as_outline, attempt, record_ids
-from gpushape.io.options import ReadOptions, check_limit
+from gpushape.io.entries import Entry
+from gpushape.io.items import Item, Skipped, as_outline, attempt, record_ids
+from gpushape.io.limits import check_limit
+from gpushape.options import ReadOptions
 
 Section = tuple[str, str, list[str]]  # KEY=value, and the lines under it
 

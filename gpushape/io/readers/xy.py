@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from gpushape.errors import InputError
-from gpushape.io.grouping import group_rows, is_in_runs
-from gpushape.io.items import Entry, Item, Skipped, as_outline, attempt, record_ids
-from gpushape.io.options import ReadOptions
-from gpushape.io.planar import project
-from gpushape.io.tables import Table, is_number, parse_numeric, read_points, split_rows
+from gpushape.io.entries import Entry
+from gpushape.io.items import Item, Skipped, as_outline, attempt, record_ids
+from gpushape.io.parsing.grouping import group_rows, is_in_runs
+from gpushape.io.parsing.planar import project
+from gpushape.io.parsing.tables import Table, is_number, parse_numeric, read_points, split_rows
+from gpushape.options import ReadOptions
 
 _LONGITUDE = "lon|long|lng|longitude"
 _AXES = (("x", "y"), (_LONGITUDE, "lat|latitude"), ("easting", "northing"), ("col|column", "row"))

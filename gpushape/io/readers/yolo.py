@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 
 from gpushape.errors import InputError
-from gpushape.io.items import Entry, Item, Skipped, as_outline, attempt, reaches_frame
-from gpushape.io.options import ReadOptions
-from gpushape.io.readers import pictures
+from gpushape.io.entries import Entry
+from gpushape.io.items import Item, Skipped, as_outline, attempt, reaches_frame
+from gpushape.io.pictures import decoding
+from gpushape.options import ReadOptions
 
 # A class, then four or more numbers that begin like shares.
 _LABEL = re.compile(r"\s*\d{1,9}(\.0*)?([ \t]+-?([01](\.\d*)?|\.\d+|\d(\.\d*)?e-\d+)(?!\S)){4}")
@@ -29,10 +30,14 @@ def is_annotated(picture: Entry) -> bool:
     return any(picture.has_neighbour(at) and holds_labels(picture, at) for at in locations)
 
 
+def pass_over(picture: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
+    yield Skipped(picture.name, "a photo whose shapes are read from its YOLO labels instead")
+
+
 def read(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
     with entry.open(_picture_of(entry)) as file:
         try:
-            size = pictures.upright_size(file)
+            size = decoding.upright_size(file)
         except InputError as error:
             raise InputError(f"YOLO labels whose picture gives no size: {error}") from None
     lines = (line for line in entry.text().splitlines() if line.strip()[:1] not in ("", "#"))
@@ -57,7 +62,7 @@ def _polygon(id: str, words: list[str], size: tuple[int, int]) -> Item:
 def _picture_of(labels: Entry) -> str:
     stem = labels.location.rpartition(".")[0]
     for place in (stem, _swap(stem, "labels", "images")):
-        for suffix in (*pictures.SUFFIXES, *map(str.upper, pictures.SUFFIXES)):
+        for suffix in (*decoding.SUFFIXES, *map(str.upper, decoding.SUFFIXES)):
             if labels.has_neighbour(f"{place}.{suffix}"):
                 return f"{place}.{suffix}"
     raise InputError(

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from gpushape.compute.dispatch import accelerated
 from gpushape.compute.tiling import map_tiles
-from gpushape.descriptors.angles import TURN, cross, direction, dot
+from gpushape.geometry.angles import TURN, cross, direction, dot
 
 ARC_STEPS = 1024  # entries in the table of half arcs
 GAP_BITS = 8  # a limit is one int32: an angle, then how many points away its cause lies

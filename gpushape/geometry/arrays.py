@@ -13,35 +13,49 @@ from gpushape.errors import InputError
 
 MAX_PIXELS = 1 << 30  # of one mask; keeps every count within 32 bits
 
-Batch = Tensor | list[Tensor]  # [B,...], or items of mixed sizes
+Array = Tensor | np.ndarray
+ArrayLike = Array | Sequence[Array | Sequence[Any]] | Iterator[Array]  # also [(x, y), ...]
+Arrays = Tensor | list[Tensor]  # [B,...], or items of mixed sizes
 
 
-def as_batch(shapes: Any) -> Batch:
+def as_arrays(shapes: ArrayLike) -> Arrays:
     """One shape, an array of them or a sequence of them, as tensors that index by item."""
     shapes = list(shapes) if isinstance(shapes, Iterator) else shapes
     if isinstance(shapes, Sequence) and not isinstance(shapes, str) and not _is_point_list(shapes):
         return [_single(_as_tensor(shape), item) for item, shape in enumerate(shapes)]
-    batch = _as_tensor(shapes)
-    if _are_embeddings(batch):
+    array = _as_tensor(shapes)
+    if _are_embeddings(array):
         raise InputError(
-            f"{list(batch.shape)} looks like embeddings; pass the masks or outlines that they "
+            f"{list(array.shape)} looks like embeddings; pass the masks or outlines that they "
             "were made from, or search an index by its ids"
         )
-    if batch.ndim == 2 or _is_opencv_contour(batch):
-        return _single(batch, 0)[None]
-    if batch.ndim == 4 and batch.shape[1] == 1:
-        return batch[:, 0]
-    if batch.ndim != 3:
-        raise InputError(
-            "expected masks [H,W], [B,H,W] or [B,1,H,W], or outlines [P,2] or [B,P,2], "
-            f"but got {list(batch.shape)}"
-        )
-    if batch.shape[2] in (1, 3, 4) and min(batch.shape[:2]) > 8 and batch.dtype != torch.bool:
-        raise InputError(
-            f"{list(batch.shape)} looks like a picture with channels last; "
-            "pass one channel, or bool if these are masks"
-        )
-    return batch
+    return array.reshape(layout(array.shape, array.dtype == torch.bool)[0])
+
+
+def layout(shape: Sequence[int], narrow_masks: bool = False) -> tuple[tuple[int, ...], bool]:
+    """An array's shape as [B,H,W] or [B,P,2], and whether it has a batch axis of its own.
+
+    A short last axis holds coordinates or channels, unless `narrow_masks` is set.
+    """
+    match tuple(shape):
+        case (rows, columns):
+            return (1, rows, columns), False
+        case (count, 1, rows, columns) | (count, rows, columns, 1):
+            return (count, rows, columns), True
+        case (_, _, _) if narrow_masks:
+            return tuple(shape), True
+        case (points, 1, 2):  # OpenCV's contour
+            return (1, points, 2), False
+        case (count, points, 1, 2):
+            return (count, points, 2), True
+        case (rows, columns, 1):
+            return (1, rows, columns), False
+        case (count, rows, columns) if columns not in (3, 4) or min(count, rows) <= 8:
+            return (count, rows, columns), True
+    raise InputError(
+        f"its shape is {list(shape)}, but masks are [H,W], [B,H,W] or [B,1,H,W] and outlines [P,2] "
+        f"or [B,P,2]{'; of a picture with channels last, pass one' * (len(shape) == 3)}"
+    )
 
 
 def is_outline(shape: Tensor) -> bool:
@@ -63,9 +77,7 @@ def foreground(masks: Tensor, first_item: int = 0) -> Tensor:
 
 def joined_foreground(masks: list[Tensor], first_item: int, device: torch.device) -> Tensor:
     """Masks of mixed sizes, end to end: bool [T]."""
-    if (
-        len(masks) > 1 and len({(mask.dtype, mask.device) for mask in masks}) == 1
-    ):  # then they can be read as one
+    if len(masks) > 1 and len({(mask.dtype, mask.device) for mask in masks}) == 1:
         with suppress(InputError):  # the slower way below names the item
             return foreground(torch.cat([mask.flatten() for mask in masks])[None])[0].to(device)
     flat = [
@@ -74,7 +86,7 @@ def joined_foreground(masks: list[Tensor], first_item: int, device: torch.device
     return torch.cat(flat) if flat else torch.zeros(0, dtype=torch.bool)
 
 
-def device_of(batch: Batch) -> torch.device:
+def device_of(batch: Arrays) -> torch.device:
     if isinstance(batch, Tensor):
         return batch.device
     return next((shape.device for shape in batch if not shape.is_cpu), torch.device("cpu"))
@@ -110,19 +122,13 @@ def _are_embeddings(array: Tensor) -> bool:
 
 
 def _single(shape: Tensor, item: int) -> Tensor:
-    if _is_opencv_contour(shape):
-        return shape[:, 0]
-    if shape.ndim == 3 and len(shape) == 1:
-        return shape[0]
-    if shape.ndim != 2:
+    if shape.ndim == 2:
+        return shape
+    if shape.ndim != 3 or (size := layout(shape.shape, shape.dtype == torch.bool)[0])[0] != 1:
         raise InputError(
             f"item {item} should be a mask [H,W] or an outline [P,2], but is {list(shape.shape)}"
         )
-    return shape
-
-
-def _is_opencv_contour(shape: Tensor) -> bool:
-    return shape.ndim == 3 and shape.shape[1] == 1 and is_outline(shape)
+    return shape.reshape(size[1:])
 
 
 def _is_point_list(shapes: Sequence[Any]) -> bool:

@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from gpushape.errors import InputError
-from gpushape.io.tables import is_number
+from gpushape.io.parsing.tables import is_number
 
 Column = tuple[str, list[str]]  # a title, which may be empty, and a cell for each row
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpushape.errors import InputError
-from gpushape.io.options import MAX_PIXELS, check_limit
+from gpushape.io.limits import MAX_PIXELS, check_limit
 
 _COMPRESSED = re.compile(r"(?:[P-o]{0,6}[0-O])++")
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from gpushape.errors import InputError
-from gpushape.io.garbage import collection_paused
 from gpushape.io.items import Item, Skipped
-from gpushape.io.options import MAX_OBJECTS, MAX_PIXELS, ReadOptions, check_limit
+from gpushape.io.limits import MAX_OBJECTS, MAX_PIXELS, check_limit
+from gpushape.io.parsing.garbage import collection_paused
+from gpushape.options import ReadOptions
 
 _SPECK_PIXELS = 16  # smaller pieces are dust, unless they are a tenth of the largest
 _MAX_BOXED_PIXELS = 25 * MAX_PIXELS

@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from gpushape.descriptors import angles
+from gpushape.geometry import angles
 
 TURN = tl.constexpr(angles.TURN)
 TOLERANCE = tl.constexpr(angles.TOLERANCE)

@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from gpushape.io.polarity import border
+from gpushape.io.pictures.polarity import border
 
 _MIN_CONTRAST = 8  # grey levels between object and background
 _MIN_SEPARATION = 4.5  # background deviations between them; cutting pure noise gives under 4

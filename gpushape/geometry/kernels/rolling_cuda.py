@@ -5,8 +5,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from gpushape.descriptors import rolling
-from gpushape.descriptors.kernels.angles_cuda import direction
+from gpushape.geometry import rolling
+from gpushape.geometry.kernels.angles_cuda import direction
 
 ARC_STEPS = tl.constexpr(rolling.ARC_STEPS)
 FEWEST = tl.constexpr(rolling.FEWEST)

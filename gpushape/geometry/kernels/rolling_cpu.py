@@ -7,8 +7,8 @@ from numpy import float32, int32
 from torch import Tensor
 
 from gpushape.compute.threads import in_threads
-from gpushape.descriptors.kernels.angles_cpu import direction
-from gpushape.descriptors.rolling import (
+from gpushape.geometry.kernels.angles_cpu import direction
+from gpushape.geometry.rolling import (
     ARC_STEPS,
     FEWEST,
     FREE,

@@ -3,7 +3,7 @@
 import numba
 from numpy import float32, int32
 
-from gpushape.descriptors.angles import TURN
+from gpushape.geometry.angles import TURN
 
 
 @numba.njit(inline="always", error_model="numpy")

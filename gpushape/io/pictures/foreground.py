@@ -8,9 +8,9 @@ import numpy as np
 from PIL import Image
 
 from gpushape.errors import InputError
-from gpushape.io.options import Foreground
-from gpushape.io.polarity import border, light_is_object
-from gpushape.io.tones import is_drawing, is_label_image, otsu
+from gpushape.io.pictures.polarity import border, light_is_object
+from gpushape.io.pictures.tones import is_drawing, is_label_image, otsu
+from gpushape.options import Foreground
 
 
 class Separation(NamedTuple):

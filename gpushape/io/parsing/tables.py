@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpushape.errors import InputError
-from gpushape.io.garbage import collection_paused
+from gpushape.io.parsing.garbage import collection_paused
 
 # In order of preference: "1,5;2,5" and "1,5 2,5" are pairs with decimal commas.
 _SEPARATORS = "\t;| ,"

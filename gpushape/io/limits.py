@@ -1,0 +1,16 @@
+"""How much is read before an input is refused."""
+
+from gpushape.errors import InputError
+
+MAX_PIXELS = 160_000_000  # of one picture or mask
+MAX_VERTICES = 1_000_000  # of one outline
+MAX_OBJECTS = 250_000  # in one picture or mask
+MAX_TEXT_BYTES = 256 << 20  # of one x-y, TPS or YOLO file
+MAX_JSON_BYTES = 2 << 30
+MAX_MEMBER_BYTES = 4 << 30  # of one zip member or one .npz file, unpacked
+MAX_ARCHIVE_BYTES = 256 << 30  # of a whole zip archive, unpacked
+
+
+def check_limit(amount: float, limit: int, unit: str) -> None:
+    if amount > limit:
+        raise InputError(f"{amount:,.0f} {unit} is over the limit of {limit:,}")

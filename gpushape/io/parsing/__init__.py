@@ -1,0 +1,1 @@
+"""What several readers share: delimited text, run lengths and map coordinates."""

@@ -1,0 +1,1 @@
+"""From a picture file to masks: decoding, telling object from background, cutting out objects."""

@@ -1,0 +1,73 @@
+"""The choices that users make, each stated once for Python and the command line.
+
+This module loads without torch, so that `--help` is quick.
+"""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, TypedDict, get_args
+
+from gpushape.errors import InputError
+
+# Each method's name, and what builds it from a model and an `Invariance`.
+METHODS = {
+    "accurate": "gpushape.methods.accurate:Accurate.of",
+    "fast": "gpushape.methods.fast:Fast.of",
+    "apbap": "gpushape.methods.angular:Angular.of",
+    "sc": "gpushape.methods.contexts:sc",
+    "idsc": "gpushape.methods.contexts:idsc",
+    "pmms": "gpushape.methods.closed:pmms",
+}
+
+Foreground = Literal["auto", "light", "dark"]
+Objects = Literal["largest", "each", "labels"]
+YAxis = Literal["auto", "down", "up"]
+Rerank = Literal["lcdp"]
+
+
+def _option(default: Any, meaning: str) -> Any:
+    return field(default=default, metadata={"help": meaning})
+
+
+def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
+    if value not in choices:
+        raise InputError(f"{name} is {value!r}; choose from {', '.join(map(str, choices))}")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Tells the readers what a file cannot always show for itself.
+
+    >>> len(gpushape.io.load("scans/", ReadOptions(objects="each", foreground="light")))
+    1
+    """
+
+    foreground: Foreground = _option("auto", "Whether objects are light or dark.")
+    objects: Objects = _option("largest", "A picture's largest object, each one, or each label.")
+    ignore: int | None = _option(None, "The label that marks no object.")
+    y_axis: YAxis = _option("auto", "Where y points in outline files.")
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            if isinstance(option.default, str):
+                check_choice(option.name, getattr(self, option.name), get_args(option.type))
+
+    def y_sign(self, usual: Literal["down", "up"]) -> int:
+        """The factor that makes y point down, for a format whose y is usually `usual`."""
+        return -1 if (usual if self.y_axis == "auto" else self.y_axis) == "up" else 1
+
+
+@dataclass(frozen=True)
+class Invariance:
+    """What a comparison ignores."""
+
+    mirror: bool = _option(True, "Whether a shape matches its mirror image.")
+
+
+class Flags(TypedDict, total=False):
+    """The fields of `Invariance`, as keyword arguments."""
+
+    mirror: bool
+
+
+DEFAULT_OPTIONS = ReadOptions()
+DEFAULT_INVARIANCE = Invariance()
