@@ -27,7 +27,7 @@ from gpushape.options import Invariance
 SAMPLES = 128
 BAND = Band(starts=8, width=12)
 SKIP_COST = 0.3  # τ, for leaving out a point on either side
-_RANK = 2  # numbers for each bin; they give about nine tenths of the exact χ²
+_RANK = 2  # numbers that stand for each bin's count; they give about nine tenths of the exact χ²
 
 
 @dataclass(frozen=True)

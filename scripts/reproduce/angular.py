@@ -9,7 +9,6 @@ import torch
 from matplotlib.figure import Figure
 from PIL import Image
 from sets import Sets, table
-from torch import Tensor
 
 from gpushape import trace
 from gpushape.descriptors.angular import PATTERNS, all_scales

@@ -9,6 +9,7 @@ from torch import Tensor
 from gpushape.compute.products import inner_products
 from gpushape.compute.threads import in_threads
 from gpushape.matching.alignment import COST_SHIFT, FULL_GAIN, Band
+from gpushape.matching.kernels.nearest_cpu import squared_norm
 
 Array = np.ndarray
 LANES = 32
@@ -47,13 +48,13 @@ def _interleave(gallery: Array, chosen: Array, lanes: Array, norms: Array) -> No
             source, target = gallery[chosen[lane], j], lanes[j * LANES + lane]
             for feature in range(len(source)):
                 target[feature] = source[feature]
-            norms[j * LANES + lane] = _squared_norm(source)
+            norms[j * LANES + lane] = squared_norm(source)
 
 
 @numba.njit(nogil=True, cache=True)
 def _to_gains(products: Array, query: Array, norms: Array, gains: Array) -> None:
     for i in range(len(gains)):
-        norm = _squared_norm(query[i])
+        norm = squared_norm(query[i])
         for cell in range(len(norms)):
             cost = int32(int32(norm + norms[cell] - 2 * products[i, cell]) >> COST_SHIFT)
             gains[i, cell] = FULL_GAIN - min(cost, int32(FULL_GAIN))
@@ -86,11 +87,3 @@ def _recur(gains: Array, shifts: Array, width: int, best: Array) -> None:
                     above[cell + LANES] = max(above[cell], target[cell + LANES])
             for lane in range(LANES):
                 best[lane] = max(best[lane], row[width * LANES + lane])
-
-
-@numba.njit
-def _squared_norm(features: Array) -> int32:
-    total = int32(0)
-    for feature in range(len(features)):
-        total = int32(total + features[feature] * features[feature])
-    return total

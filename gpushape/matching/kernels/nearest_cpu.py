@@ -46,10 +46,15 @@ def _squared_norms(codes: Tensor) -> Array:
 @numba.njit(nogil=True, cache=True)
 def _fill_norms(rows: Array, norms: Array) -> None:
     for row in range(len(rows)):
-        total = int32(0)
-        for column in range(rows.shape[1]):
-            total = int32(total + rows[row, column] * rows[row, column])
-        norms[row] = total
+        norms[row] = squared_norm(rows[row])
+
+
+@numba.njit
+def squared_norm(row: Array) -> int32:
+    total = int32(0)
+    for column in range(len(row)):
+        total = int32(total + row[column] * row[column])
+    return total
 
 
 @numba.njit(nogil=True, cache=True)
