@@ -11,7 +11,7 @@ from gpushape.io.discovery import Sources, discover
 from gpushape.io.entries import Entry
 from gpushape.io.items import Skipped
 from gpushape.io.reading import in_pieces
-from gpushape.io.workers import read_in_pool, usable_cores
+from gpushape.io.pool import map_in_pool, usable_cores
 from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 
 _SHORT_CHUNK, _LONG_CHUNK = 64, 256  # entries
@@ -53,7 +53,7 @@ def stream(
     first = list(islice(rest, max(2 * workers, _CHUNKS_TO_REPAY_A_POOL)))
     parts: Iterator[Batch] = map(read, chain(first, rest))
     if workers > 1 and len(first) >= _CHUNKS_TO_REPAY_A_POOL:
-        parts = read_in_pool(read, chain(first, rest), min(workers, len(first) // 2))
+        parts = map_in_pool(read, chain(first, rest), min(workers, len(first) // 2))
     yield from map(Batch.cat, chunks(parts, math.inf, _items_in, batch))
 
 

@@ -14,7 +14,7 @@ from samples import blob, draw, findings, grey, letter, reasons, rows, save, wri
 
 from gpushape import io
 from gpushape.errors import GpushapeError, InputError
-from gpushape.io import workers
+from gpushape.io import pool
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and /proc")
 
@@ -135,7 +135,7 @@ def test_small_and_large_results_return_in_order_from_forks_and_threads(
         outline = blob(seed=number)
         np.save(tmp_path / f"{number:02}.npy", np.stack([outline] * (400 if number == 30 else 1)))
     alone = io.load(tmp_path, workers=0)
-    monkeypatch.setattr(workers, "sys", SimpleNamespace(platform=platform))
+    monkeypatch.setattr(pool, "sys", SimpleNamespace(platform=platform))
     together = io.Batch.cat(list(io.stream(io.discover(tmp_path), workers=2, batch=1)))
     assert together.ids == alone.ids
     assert torch.allclose(together.contours.points, alone.contours.points)
@@ -159,7 +159,7 @@ def test_a_batch_survives_pickling(folder):
 
 @linux_only
 def test_a_dead_worker_is_an_error_not_a_hang(many, monkeypatch):
-    monkeypatch.setattr(workers, "_start", lambda slots: os._exit(1))
+    monkeypatch.setattr(pool, "_start", lambda: os._exit(1))
     with pytest.raises(GpushapeError, match="reading process died"):
         io.load(many, workers=2)
 

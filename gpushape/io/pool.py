@@ -1,0 +1,71 @@
+"""The standard pools, set up to read beside a process that uses torch.
+
+Forks start at once and never run the caller's script again, as spawned processes would. They touch
+no GPU, so the parent may have initialised CUDA. Threads serve where forking is unsafe or, as in a
+DataLoader's worker, forbidden.
+"""
+
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import torch
+
+from gpushape.errors import GpushapeError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def map_in_pool(function: Callable[[T], R], chunks: Iterable[T], workers: int) -> Iterator[R]:
+    """Like `Executor.map`, but draws the chunks lazily."""
+    ahead = max(4 * workers, 24)  # enough to last while the caller handles a batch
+    pending: deque[Future[R]] = deque()
+    pool = _pool(workers)
+    try:
+        for chunk in chunks:
+            if len(pending) == ahead:
+                yield pending.popleft().result()
+            pending.append(pool.submit(function, chunk))
+        while pending:
+            yield pending.popleft().result()
+    except BrokenExecutor:
+        raise GpushapeError(
+            "a reading process died, perhaps for lack of memory; try fewer workers"
+        ) from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def usable_cores() -> int:
+    """This process's share of the cores, which `torchrun` divides among its ranks."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min(cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 32)
+
+
+def _pool(workers: int) -> Executor:
+    if sys.platform != "linux" or multiprocessing.current_process().daemon:
+        return ThreadPoolExecutor(workers)
+    from concurrent.futures import ProcessPoolExecutor
+
+    return ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start)
+
+
+def _start() -> None:
+    gc.freeze()  # collecting the parent's garbage could free CUDA memory, which a fork cannot
+    torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
