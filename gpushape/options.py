@@ -19,7 +19,7 @@ METHODS = {
 }
 
 Foreground = Literal["auto", "light", "dark"]
-Objects = Literal["largest", "each", "labels"]
+Objects = Literal["auto", "whole", "largest", "each", "labels"]
 YAxis = Literal["auto", "down", "up"]
 Rerank = Literal["lcdp"]
 
@@ -42,7 +42,7 @@ class ReadOptions:
     """
 
     foreground: Foreground = _option("auto", "Whether objects are light or dark.")
-    objects: Objects = _option("largest", "A picture's largest object, each one, or each label.")
+    objects: Objects = _option("auto", "A shape is all parts, the largest, each, or each label.")
     ignore: int | None = _option(None, "The label that marks no object.")
     y_axis: YAxis = _option("auto", "Where y points in outline files.")
 
@@ -61,12 +61,21 @@ class Invariance:
     """What a comparison ignores."""
 
     mirror: bool = _option(True, "Whether a shape matches its mirror image.")
+    upright: bool = _option(False, "Neither turning nor mirroring is ignored: 6 is not 9.")
+    same_size: bool = _option(False, "A difference in size adds to the distance.")
+    outer_only: bool = _option(False, "Ignore holes, and all parts but the largest.")
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "mirror", self.mirror and not self.upright)
 
 
 class Flags(TypedDict, total=False):
     """The fields of `Invariance`, as keyword arguments."""
 
     mirror: bool
+    upright: bool
+    same_size: bool
+    outer_only: bool
 
 
 DEFAULT_OPTIONS = ReadOptions()

@@ -7,10 +7,12 @@ import torch
 
 from gpushape import generate
 from gpushape.descriptors.angular import GRID
+from gpushape.descriptors.learning import Lesson, learn_embedding, learn_filters
 from gpushape.descriptors.whitening import Whitening
 from gpushape.geometry import Shapes
+from gpushape.geometry.compound import generate_compound
 from gpushape.matching.alignment import Band
-from gpushape.methods.model import DEFAULT_PATH, Fusion, Model, View
+from gpushape.methods.model import DEFAULT_PATH, FieldFusion, Fusion, Model, View
 from gpushape.methods.scale_search import scale_distances
 
 SEED = 0
@@ -33,15 +35,23 @@ FUSION = Fusion(
     spans=(1, 3, 5, 9, 15, 24, 37, 54),
     band=Band(starts=8, width=8),
 )
+FIELD_FUSION = FieldFusion(
+    lone_share=0.15, compound_share=0.8, gain=1.5, cap=0.55, upright_cap=0.7, embedding_share=0.08
+)
 
 
 def train() -> Model:
     generator, shapes = torch.Generator().manual_seed(SEED), generate(SHAPES, SEED)
     whitening = Whitening(EMBEDDING_VIEWS, GRID, shapes.device)
-    embedding = whitening.solve(whitening.variations(shapes, COPIES, generator), generator)
+    outline = whitening.solve(whitening.variations(shapes, COPIES, generator), generator)
+    lesson, generator = (
+        Lesson(*generate_compound(SHAPES, SEED), COPIES),
+        generator.manual_seed(SEED),
+    )
+    embedding = learn_embedding(outline, learn_filters(lesson, generator), [lesson], generator)
     sample = Shapes.of(shapes[:1000])
     deviations = tuple(round(float(scale_distances(sample, scale).std()), 2) for scale in GRID)
-    return Model(GRID, deviations, embedding, FUSION)
+    return Model(GRID, deviations, embedding, FUSION, FIELD_FUSION)
 
 
 if __name__ == "__main__":

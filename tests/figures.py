@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from gpushape import generate, resample
+from gpushape import generate, rasterize, resample
 from gpushape.geometry.generate import vary
 
 POLYGONS = {
@@ -36,3 +36,27 @@ def families(kinds, size, seed=0, strength=0.5):
     parents = generate(kinds, seed).repeat_interleave(size, 0)
     varied = vary(parents, torch.Generator().manual_seed(seed), strength)
     return resample(varied), torch.arange(kinds).repeat_interleave(size)
+
+
+def drawn(*boxes, discs=(), side=96):
+    """A mask in which each box (left, top, right, bottom) and disc (x, y, r) flips its pixels."""
+    y, x = np.mgrid[:side, :side] * (96 / side)
+    mask = np.zeros((side, side), bool)
+    for left, top, right, bottom in boxes:
+        mask ^= (left <= x) & (x < right) & (top <= y) & (y < bottom)
+    for cx, cy, radius in discs:
+        mask ^= np.hypot(x - cx, y - cy) < radius
+    return torch.from_numpy(mask)
+
+
+def face(side=96):
+    """Lopsided, so that every turn and mirror image differs."""
+    return drawn((30, 60, 70, 68), discs=[(48, 48, 42), (32, 34, 9), (62, 32, 5)], side=side)
+
+
+def with_holes(count, seed=0, side=96):
+    """Masks of generated shapes, most of which a second shape cuts into or stands beside."""
+    first, second = generate(2 * count, seed).chunk(2)
+    shift = torch.rand(count, 1, 2, generator=torch.Generator().manual_seed(seed)) - 0.5
+    big = rasterize((first * 0.4 + 0.5) * side, (side, side), strokes=True)
+    return big ^ rasterize((second * 0.15 + shift * 0.6 + 0.5) * side, (side, side))

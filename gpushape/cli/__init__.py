@@ -28,6 +28,7 @@ _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
         upkeep.export,
         upkeep.remove,
         upkeep.compact,
+        upkeep.upgrade,
         upkeep.verify,
     ),
 }

@@ -8,9 +8,11 @@ from typer import Argument, Option
 
 from gpushape.cli import arguments as a
 from gpushape.cli import pages
-from gpushape.cli.inputs import open_index
+from gpushape.cli.inputs import open_index, report_outer_only
 from gpushape.cli.output import check_page, counted, print_rows, progress, say
 from gpushape.options import DEFAULT_INVARIANCE, Invariance
+
+_COLUMNS = ("id", "original", "distance", "mirrored", "rotation", "scale")
 
 
 def duplicates(
@@ -20,7 +22,7 @@ def duplicates(
     ] = None,
     threshold: Annotated[
         float | None,
-        Option(help="The largest gap between overlaid copies, as a share of their radius."),
+        Option(help="The largest gap between overlaid copies, for their size and thickness."),
     ] = None,
     invariance: Invariance = DEFAULT_INVARIANCE,
     html: a.Html = None,
@@ -33,11 +35,12 @@ def duplicates(
         open_index(index, device) as shapes,
         open_index(other, device) if other else nullcontext(shapes) as reference,
     ):
+        report_outer_only(shapes, invariance)
         with progress("Comparing"):
             found = shapes.duplicates(reference if other else None, threshold, **vars(invariance))
         if html:
             pages.duplicates(html, shapes, reference, found)
-        print_rows((copy._asdict() for copy in found), ("id", "original", "distance"), form)
+        print_rows((copy._asdict() for copy in found), _COLUMNS, form)
         say(f"Found {counted(len(found), 'duplicate')} among {counted(len(shapes), 'shape')}.")
 
 

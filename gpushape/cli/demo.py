@@ -41,7 +41,7 @@ def demo(
         with progress("Searching"):
             queries = gpushape.io.load(out / "queries")
             results = index.search(queries, k=6)
-        pages.search(out / "search.html", index, results, queries.contours.points, "accurate")
+        pages.search(out / "search.html", index, results, queries.contours.rings(), "accurate")
     print_rows(results.rows(), COLUMNS, form)
     say(f"Try: {shlex.join(['gpushape', 'search', str(path), str(out / 'shapes' / '000.png')])}")
 

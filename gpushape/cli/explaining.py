@@ -35,7 +35,7 @@ def inspect(
     limit: Annotated[int, Option(min=1, max=50, help="How many shapes to show.")] = 6,
     options: ReadOptions = DEFAULT_OPTIONS,
 ) -> None:
-    """Show how a file is read: its mask, outline and closed view, and the choices made."""
+    """Show how a file is read: its mask, rings and closed view, and the choices made."""
     out = _target(out or Path("gpushape-inspect.png"), source)
     examined = gpushape.io.examine(source, options, limit)
     for shape in examined:
@@ -67,6 +67,7 @@ def compare(
     }
     details = {
         "view_distances": found.view_distances,
+        "field_distance": found.field_distance,
         "embedding_distance": found.embedding_distance,
         "pairs": found.pairs.tolist(),
     }
@@ -76,7 +77,12 @@ def compare(
         f"{'mirrored, ' * found.mirrored}turned {found.rotation:.0f}°, scaled {found.scale:.2f}×"
     )
     names = fixed.ids[0], moving.ids[0]
-    _save(gpushape.report.comparison(found.first, found.second, found.pairs, names, caption), out)
+    _save(
+        gpushape.report.comparison(
+            found.first_rings, found.second_rings, found.pairs, names, caption
+        ),
+        out,
+    )
 
 
 def _only_shape(path: Path, options: ReadOptions, device: str | None) -> "Batch":

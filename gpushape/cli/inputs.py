@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import gpushape
 from gpushape.cli.output import counted, progress, say
 from gpushape.errors import InputError
-from gpushape.options import ReadOptions
+from gpushape.options import Invariance, ReadOptions
 
 if TYPE_CHECKING:
     from gpushape.index import ShapeIndex
@@ -33,7 +33,7 @@ def load_shapes(sources: Sequence[Path], options: ReadOptions, device: str | Non
     whole = gpushape.io.Batch.cat(batches)
     if not whole.ids:
         raise no_shapes(sources)
-    report_several_objects(int((whole.contours.parts > 1).sum()), options)
+    report_several_objects(whole.several_objects, options)
     return replace(whole, contours=whole.contours.to(target))
 
 
@@ -82,11 +82,16 @@ def report_skips(skipped: Iterable["Skipped"]) -> None:
 
 
 def report_several_objects(count: int, options: ReadOptions) -> None:
-    if count and options.objects == "largest":
+    if count and options.objects != "each":
         say(
             f"Kept only the largest of several objects in {counted(count, 'input')}; "
-            "--objects each keeps them all."
+            "--objects each keeps them all, and --objects whole makes them one shape."
         )
+
+
+def report_outer_only(index: "ShapeIndex", invariance: Invariance) -> None:
+    if index.model.format == 1 and not invariance.outer_only:
+        say("This index compares outer outlines only; `gpushape upgrade` adds holes and parts.")
 
 
 def enforce(strict: bool, skipped: Sequence["Skipped"]) -> None:

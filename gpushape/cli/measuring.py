@@ -76,7 +76,7 @@ def evaluate(
     }
     print_rows([row], list(row), form)
     if html:
-        pages.evaluation(html, found, batch.contours.points.cpu(), str(row["method"]))
+        pages.evaluation(html, found, batch.contours, str(row["method"]))
     inputs.enforce(strict, batch.skipped)
 
 

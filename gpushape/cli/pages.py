@@ -1,4 +1,4 @@
-"""Hands results, with their stored outlines, to the page writer."""
+"""Hands results, with their stored shapes, to the page writer."""
 
 from collections.abc import Iterable, Sequence
 from itertools import groupby, islice
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from gpushape.evaluation import Evaluation
+    from gpushape.geometry import Contours
     from gpushape.index import Duplicate, Outlier, Results, ShapeIndex
     from gpushape.index.storage.records import Id
 
@@ -22,7 +23,7 @@ _CARDS_A_SECTION = 100
 
 
 def search(
-    path: Path, index: "ShapeIndex", results: "Results", queries: "Tensor", method: str
+    path: Path, index: "ShapeIndex", results: "Results", queries: list[list["Tensor"]], method: str
 ) -> None:
     sections = []
     for name, outline, matches in islice(
@@ -64,17 +65,17 @@ def outliers(path: Path, index: "ShapeIndex", found: Sequence["Outlier"]) -> Non
     )
 
 
-def evaluation(path: Path, found: "Evaluation", outlines: "Tensor", method: str) -> None:
+def evaluation(path: Path, found: "Evaluation", shapes: "Contours", method: str) -> None:
     scores = {
         "Bull's eye": found.bulls_eye,
         "Mean average precision": found.mean_average_precision,
         "Recognition": found.recognition,
     }
     classes = [
-        gpushape.report.ClassScore(str(label), score, size, outlines[example], str(rival))
+        gpushape.report.ClassScore(str(label), score, size, shapes[example].rings()[0], str(rival))
         for label, score, size, example, rival in found.classes
     ]
-    summary = f"{counted(len(outlines), 'shape')}, by the {method} method."
+    summary = f"{counted(found.shapes, 'shape')}, by the {method} method."
     page = gpushape.report.evaluation_page(
         "Evaluation", scores, found.recall, found.precision, classes, summary
     )
@@ -87,7 +88,7 @@ def _cards(
     distances = dict(islice(scored, _CARDS_A_SECTION))
     ids = list(distances)
     return list(
-        map(gpushape.report.Card, ids, index.outlines(ids), distances.values(), index.metadata(ids))
+        map(gpushape.report.Card, ids, index.rings(ids), distances.values(), index.metadata(ids))
     )
 
 

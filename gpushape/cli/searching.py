@@ -49,6 +49,7 @@ def search(
         if not team.leads:
             return
         with gpushape.ShapeIndex(index, create=False, team=team) as shapes:
+            inputs.report_outer_only(shapes, invariance)
             batch = inputs.load_shapes(queries, options, "cpu") if queries else None
             with progress("Searching"):
                 results = shapes.search(
@@ -63,7 +64,7 @@ def search(
                     **vars(invariance),
                 )
             if html:
-                outlines = batch.contours.points if batch else shapes.outlines(results.queries)
-                pages.search(html, shapes, results, outlines, method)
+                rings = batch.contours.rings() if batch else shapes.rings(results.queries)
+                pages.search(html, shapes, results, rings, method)
     print_rows(results.rows(), COLUMNS, form)
     inputs.enforce(strict, results.skipped)

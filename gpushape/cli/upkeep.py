@@ -65,6 +65,18 @@ def compact(index: a.IndexPath, device: a.Device = None) -> None:
     print(f"Compacted {before:,} bytes to {after:,}.")
 
 
+def upgrade(index: a.IndexPath, model: a.ModelPath = None, device: a.Device = None) -> None:
+    """Move an index to the current format, or to another model. A rerun resumes."""
+    with open_index(index, device) as shapes, progress("Upgrading") as advance:
+        done = shapes.upgrade(model, advance)
+    print(f"Encoded {counted(done.encoded, 'shape')}; read {done.recovered:,} again from files.")
+    if done.lacking:
+        say(
+            f"No file gave back the holes or parts of {counted(done.lacking, 'shape')}. "
+            "Index or add them again to complete them."
+        )
+
+
 def verify(index: a.IndexPath, device: a.Device = None) -> None:
     """Check every byte of an index against its checksums."""
     with open_index(index, device) as shapes, progress("Verifying"):

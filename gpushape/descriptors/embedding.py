@@ -1,65 +1,109 @@
-"""The embedding: AP/BAP histograms of a few views, projected to a short unit vector."""
+"""A whole shape's embedding, which blends its main ring's with its edge field's, and its codes."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeVar
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from gpushape.compute.products import inner_products
-from gpushape.compute.tiling import map_tiles
-from gpushape.descriptors.angular import Scale, histograms
-from gpushape.descriptors.views import views
-from gpushape.geometry import Shapes
+from gpushape.compute.ragged import Ragged
+from gpushape.compute.tiling import tile_results
+from gpushape.descriptors.outline import VIEW_BYTES, OutlineEmbedding
+from gpushape.descriptors.projection import Projection, to_int8
+from gpushape.descriptors.spectrum import Spectra, invariants, pose_codes
+from gpushape.geometry.shapes import Codes, Shapes
 
-DIMENSIONS = 128
-CODE_SCALE = 320  # from a unit vector to its int8 code, which then clips at 4.5 deviations
-_ROOT_SCALE = 9  # √200 times this fits int8
-VIEW_BYTES = 1 << 14  # working memory for one view of one shape
+T = TypeVar("T")
+
+OUTLINE_SHARES = (0.68, 0.2)  # of the embedding, for a lone ring and for a compound shape
 
 
-@dataclass(frozen=True, eq=False)
+class Blend(NamedTuple):
+    field: Projection  # from a spectrum's invariants to the field's embedding
+    both: Projection  # from the two embeddings to one
+
+
+@dataclass(frozen=True)
 class Embedding:
-    views: tuple[str, ...]
-    scales: tuple[Scale, ...]
-    projection: Tensor  # int8 [D,F]; equal for a bin and its mirror image
-    centre: Tensor  # int32 [D]: the projection of the mean features
+    outline: OutlineEmbedding
+    filters: Projection  # from an edge field to its spectrum
+    blend: Blend | None  # a format 1 model has none, and sees main rings only
 
     def embed(self, shapes: Shapes) -> Tensor:
         """Unit vectors float64 [B,D]; zeros where there is no shape."""
 
-        def embed_tile(tile: slice) -> Tensor:
-            some = shapes[tile]
-            return self.project(views(some.lattice(), self.views)) * some.valid[:, None]
+        def embed_tile(tile: Shapes) -> Tensor:
+            vectors = self.outline.embed(tile.lattice())
+            if self.blend:
+                vectors = self.blended(vectors, Spectra.of(tile, self.filters))
+            return vectors * tile.valid[:, None]
 
-        return map_tiles(embed_tile, len(shapes), VIEW_BYTES * len(self.views), shapes.device)
+        return torch.cat(self._tiles(embed_tile, shapes))
 
-    def codes(self, shapes: Shapes) -> Tensor:
-        """The vectors as int8, unless the shapes carry them already."""
-        return to_codes(self.embed(shapes)) if shapes.codes is None else shapes.codes
+    def blended(self, outline: Tensor, spectra: Spectra) -> Tensor:
+        if not self.blend:
+            return outline
+        field = self.blend.field(invariants(spectra.waves))
+        return self.blend.both(side_by_side(outline, field, spectra.compound))
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Embedding) and all(
-            a is b or (torch.equal(a, b) if isinstance(a, Tensor) else a == b)
-            for a, b in zip(vars(self).values(), vars(other).values(), strict=True)
+    def encode(self, shapes: Shapes) -> Shapes:
+        """The shapes with all that an index keeps for scanning them."""
+        if not self.blend:
+            return replace(shapes, codes=Codes(to_int8(self.embed(shapes))), outer_codes=None)
+
+        def encode_tile(tile: Shapes) -> tuple[Codes, Codes]:
+            outline = self.outline.embed(tile.lattice())
+            whole = self._codes(outline, tile)
+            if not len(tile.others.values):
+                return whole, whole[:0]
+            rows = tile.others.counts.nonzero()[:, 0]
+            return whole, self._codes(outline[rows], tile[rows].outer())
+
+        whole, outer = map(Codes.cat, zip(*self._tiles(encode_tile, shapes), strict=True))
+        own = Ragged(shapes.others.counts.clamp(max=1), outer)
+        return replace(shapes, codes=whole, outer_codes=own)
+
+    def placing(self, shapes: Shapes) -> tuple[Tensor, Tensor]:
+        """The pose codes and sizes, unless the shapes carry them already."""
+        if shapes.codes and shapes.codes.pose is not None and shapes.codes.size is not None:
+            return shapes.codes.pose, shapes.codes.size
+
+        def place(tile: Shapes) -> tuple[Tensor, Tensor]:
+            spectra = Spectra.of(tile, self.filters)
+            return pose_codes(spectra.upright(tile.frame)), spectra.size
+
+        pose, size = map(torch.cat, zip(*self._tiles(place, shapes), strict=True))
+        return pose, size
+
+    def projections(self) -> dict[str, Projection]:
+        """What was learned, under the prefix that a file or a module gives its tensors."""
+        whole = (
+            {"filters_": self.filters, "field_": self.blend.field, "blend_": self.blend.both}
+            if self.blend
+            else {}
         )
+        return {"": self.outline.projection, **whole}
 
-    def __hash__(self) -> int:
-        return hash((self.views, self.scales))
+    def tensors(self) -> dict[str, Tensor]:
+        return {
+            prefix + name: tensor
+            for prefix, learned in self.projections().items()
+            for name, tensor in (("projection", learned.matrix), ("centre", learned.centre))
+        }
 
-    def project(self, viewed: list[Tensor]) -> Tensor:
-        """The same, from each view's lattice points."""
-        device = viewed[0].device
-        products = inner_products(root_histograms(viewed, self.scales), self.projection.to(device))
-        return F.normalize((products - self.centre.to(device)).double())
+    def _codes(self, outline: Tensor, shapes: Shapes) -> Codes:
+        spectra = Spectra.of(shapes, self.filters)
+        form = to_int8(self.blended(outline, spectra))
+        return Codes(form, pose_codes(spectra.upright(shapes.frame)), spectra.size)
+
+    def _tiles(self, function: Callable[[Shapes], T], shapes: Shapes) -> list[T]:
+        item_bytes = VIEW_BYTES * len(self.outline.views)
+        return tile_results(lambda t: function(shapes[t]), len(shapes), item_bytes, shapes.device)
 
 
-def root_histograms(viewed: list[Tensor], scales: tuple[Scale, ...]) -> Tensor:
-    """int8 [B,F]. Square roots turn χ² into something close to a Euclidean distance."""
-    counts = histograms(torch.stack(viewed, 1).flatten(0, 1), scales)
-    roots = counts.float().sqrt_().mul_(_ROOT_SCALE).round_().to(torch.int8)
-    return roots.view(len(viewed[0]), len(viewed) * counts.shape[1])
-
-
-def to_codes(vectors: Tensor) -> Tensor:
-    return (vectors * CODE_SCALE).round_().clamp_(-127, 127).to(torch.int8)
+def side_by_side(outline: Tensor, field: Tensor, compound: Tensor) -> Tensor:
+    """Two unit vectors [B,D] -> int8 [B,2D]. The outline's counts less in a compound shape."""
+    lone, least = OUTLINE_SHARES
+    share = lone + (least - lone) * compound[:, None]
+    return to_int8(torch.cat([outline * share.sqrt(), field * (1 - share).sqrt()], 1))

@@ -14,8 +14,8 @@ from torch import Tensor
 from gpushape.errors import InputError
 from gpushape.geometry.contours import POINTS
 from gpushape.geometry.lattice import STEP, to_lattice
-from gpushape.geometry.resample import resample_batch
 from gpushape.geometry.rolling import roll_disk
+from gpushape.geometry.sampling import resample_batch
 
 Chain = tuple[float, ...]  # the disk's signed radius in each operation; 0 for `isotropic`
 _STRIDE = 2  # the disk rolls over every other point, which is as good at a quarter of the cost

@@ -1,4 +1,4 @@
-"""Learning the embedding's projection: shrink what varies within a kind of shape, keep the rest."""
+"""Learning the outline's projection: shrink what varies within a kind of shape, keep the rest."""
 
 from typing import NamedTuple, Self
 
@@ -7,13 +7,15 @@ from torch import Tensor
 
 from gpushape.compute.tiling import map_rows
 from gpushape.descriptors.angular import Scale, first_bins, mirror_bins
-from gpushape.descriptors.embedding import DIMENSIONS, VIEW_BYTES, Embedding, root_histograms
+from gpushape.descriptors.outline import VIEW_BYTES, OutlineEmbedding, root_histograms
+from gpushape.descriptors.projection import DIMENSIONS, Projection
 from gpushape.descriptors.views import views
 from gpushape.geometry.contours import POINTS
 from gpushape.geometry.generate import vary
 from gpushape.geometry.lattice import to_lattice
 
 RIDGE = 1.5  # added to the variance within a kind, in units of its mean
+KIN_WEIGHT = 1.5  # of the differences between shapes of a kind, beside those between variations
 FLATTENING = 0.1  # each axis is divided by this power of its variance
 
 
@@ -55,23 +57,30 @@ class Whitening:
         within = second_moments(features - features.mean(0)) * copies / (copies - 1)
         return Scatter(features.mean((0, 1)), second_moments(features), within)
 
-    def solve(self, scatter: Scatter, generator: torch.Generator) -> Embedding:
+    def solve(self, scatter: Scatter, generator: torch.Generator) -> OutlineEmbedding:
         mean, total, within = (part.double() for part in scatter)
         total = total - mean.outer(mean)
-        within = within + torch.eye(len(mean)).to(mean) * (RIDGE * within.diagonal().mean() + 1e-6)
-        whiten = torch.linalg.solve_triangular(
-            torch.linalg.cholesky(within), torch.eye(len(mean)).to(mean), upper=False
-        )
+        whiten = whitening(within, RIDGE)
         variances, axes = torch.linalg.eigh((whiten @ total @ whiten.T).float())
         kept = (axes * variances.clamp(min=1e-6) ** -FLATTENING)[:, -DIMENSIONS:].double()
-        # A random rotation evens out the axes, so that eight bits are enough for each.
-        noise = mean.new_empty(DIMENSIONS, DIMENSIONS).normal_(generator=generator)
-        rows = torch.linalg.qr(noise).Q @ kept.T @ whiten * self._weight  # [D,F]
+        rows = evened(kept.T @ whiten, generator) * self._weight  # [D,F]
         rows = (rows * (127 / rows.abs().max())).round()
-        projection, centre = rows[:, self._feature], (rows / self._weight @ mean).round()
-        return Embedding(
-            self.names, self.scales, projection.to("cpu", torch.int8), centre.int().cpu()
-        )
+        matrix, centre = rows[:, self._feature], (rows / self._weight @ mean).round()
+        learned = Projection(matrix.to("cpu", torch.int8), centre.int().cpu())
+        return OutlineEmbedding(self.names, self.scales, learned)
+
+
+def whitening(within: Tensor, ridge: float) -> Tensor:
+    """Covariances [...,F,F] -> the maps that make them the identity, once a ridge is added."""
+    identity = torch.eye(within.shape[-1]).to(within)
+    within = within + identity * (ridge * within.diagonal(dim1=-2, dim2=-1).mean() + 1e-6)
+    return torch.linalg.solve_triangular(torch.linalg.cholesky(within), identity, upper=False)
+
+
+def evened(rows: Tensor, generator: torch.Generator) -> Tensor:
+    """A random rotation evens out the axes [D,F], so that eight bits are enough for each."""
+    noise = rows.new_empty(len(rows), len(rows)).normal_(generator=generator)
+    return torch.linalg.qr(noise).Q @ rows
 
 
 def second_moments(rows: Tensor) -> Tensor:

@@ -14,9 +14,10 @@ from gpushape.compute.dispatch import repays
 from gpushape.compute.tiling import map_tiles, tiled
 from gpushape.errors import InputError
 from gpushape.geometry.arrays import ArrayLike, as_arrays, foreground, is_outline
-from gpushape.geometry.contours import POINTS, Contours
+from gpushape.geometry.contours import Contours
 from gpushape.geometry.kernels.closing_bits import close_bit_planes
 from gpushape.geometry.raster import rasterize
+from gpushape.geometry.rings import no_rings
 from gpushape.geometry.shapes import Shapes, ShapesLike, as_contours
 from gpushape.geometry.trace import trace
 
@@ -44,7 +45,8 @@ def close(
 
     Masks come back as bool masks of the same sizes, closed as if on an endless background.
     Outlines, and masks when `hull_area` is given, are first scaled so that their convex hull has
-    that area (5,000 by default), and come back as `Contours` in their own coordinates.
+    that area (5,000 by default), and their main rings come back as `Contours` in their own
+    coordinates.
 
     >>> bool((close(masks) >= masks).all())
     True
@@ -76,6 +78,7 @@ def close(
         area=closed.area * size.square() * contours.valid,
         perimeter=closed.perimeter * size * contours.valid,
         touches_border=contours.touches_border,
+        pixelated=contours.pixelated,
     )
 
 
@@ -127,13 +130,14 @@ def close_outlines(points: Tensor, radius: int, times: int, hull_area: float) ->
     def close_tile(tile: slice) -> Contours:
         width, height = sizes[order[tile]].amax(0).tolist()
         masks = rasterize(drawn[order[tile]], (height, width), strokes=True)
-        return trace(close_masks(masks, radius, times), POINTS)
+        return trace(close_masks(masks, radius, times), margin=False)
 
     tiles = list(tiled(close_tile, len(points), int(24 * hull_area), points.device))
-    closed = Contours.cat(tiles or [trace(points[:, :1, :1])])[order.argsort()]
+    closed = Contours.cat(tiles or [trace(points[:, :1, :1], margin=False)])[order.argsort()]
     return replace(
         closed,
         points=(closed.points + corner - nudge) / scale,
+        others=no_rings(len(closed), closed.device),
         area=closed.area / scale.flatten().square(),
         perimeter=closed.perimeter / scale.flatten(),
     )

@@ -1,12 +1,17 @@
 """What tracing gives: outlines in their sources' coordinates, with their measures."""
 
 from dataclasses import dataclass
+from itertools import islice
 
+import torch
 from torch import Tensor
 
 from gpushape.compute.columns import Columns
+from gpushape.compute.ragged import Ragged
 
 POINTS = 200
+
+Polygons = Ragged[Ragged[Tensor]]  # for each shape its rings, and for each ring its points [2]
 
 
 @dataclass(frozen=True)
@@ -20,10 +25,23 @@ class Contours(Columns):
     torch.Size([3, 200, 2])
     """
 
-    points: Tensor  # float64 [B,n,2]; zeros where not valid
+    points: Tensor  # float64 [B,n,2]: the main ring, which encloses most; zeros where not valid
     valid: Tensor  # bool [B]; False for an empty mask or an outline without area
-    area: Tensor  # float64 [B]; for a mask, the pixels of its largest object
-    perimeter: Tensor  # float64 [B]
+    area: Tensor  # float64 [B], of all parts, without their holes
+    perimeter: Tensor  # float64 [B], of the main ring
     holes: Tensor  # int64 [B]
-    parts: Tensor  # int64 [B]; objects in the mask that are more than specks
+    parts: Tensor  # int64 [B]
     touches_border: Tensor  # bool [B]
+    others: Polygons  # holes and further parts
+    pixelated: Tensor  # bool [B]: whether it is known only to about one unit, a pixel
+    margin: Tensor | None  # int8 [B,80]: detail that is finer than the points
+
+    def rings(self) -> list[list[Tensor]]:
+        """Each shape's rings [P,2]: the main one, then holes and further parts, largest first."""
+        return all_rings(self.points, self.others)
+
+
+def all_rings(main: Tensor, others: Polygons) -> list[list[Tensor]]:
+    rings = iter(torch.split(others.values.values, others.values.counts.tolist()))
+    counts = others.counts.tolist()
+    return [[first, *islice(rings, n)] for first, n in zip(main, counts, strict=True)]

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gpushape.compute.devices import choose_device, cpu_for_mps
 from gpushape.geometry.contours import POINTS
-from gpushape.geometry.resample import resample_batch
+from gpushape.geometry.sampling import resample_batch
 
 _DENSE = 320  # points while an outline is being shaped
 _CHUNK = 4096  # outlines that share a stream of random numbers
@@ -22,10 +22,10 @@ def generate(count: int, seed: int = 0, device: torch.device | str = "cpu") -> T
     generator = torch.Generator(choose_device(device)).manual_seed(seed)
     outlines = torch.empty(count, POINTS, 2, dtype=torch.float32, device=generator.device)
     for chunk in outlines.split(_CHUNK) if count else ():
-        dice = _Dice(len(chunk), generator)
+        dice = Dice(len(chunk), generator)
         z = _sprout(_body(dice), dice)
-        z = _bend(_even(z), dice, 0.04 + dice.uniform(0, 0.6) * dice.chance(0.6))
-        points = resample_batch(torch.view_as_real(_centred(z)), POINTS)
+        z = bend(_even(z), dice, 0.04 + dice.uniform(0, 0.6) * dice.chance(0.6))
+        points = resample_batch(torch.view_as_real(centred(z)), POINTS)
         chunk.copy_(points / points.abs().amax((1, 2), keepdim=True))
     return outlines.to(device)
 
@@ -37,11 +37,11 @@ def vary(outlines: Tensor, generator: torch.Generator, strength: float = 1.0) ->
     >>> vary(generate(3), torch.Generator().manual_seed(0)).shape
     torch.Size([3, 320, 2])
     """
-    dice = _Dice(len(outlines), generator)
+    dice = Dice(len(outlines), generator)
     z = _even(torch.view_as_complex(outlines.double().contiguous()))
     for _ in range(2):
         z = _swing(z, dice, dice.normal() * 0.35 * strength * dice.chance(0.5))
-    z = _bend(z, dice, dice.uniform(0, 0.35) * strength)
+    z = bend(z, dice, dice.uniform(0, 0.35) * strength)
     z = z + z.conj() * dice.heading() * dice.uniform(0, 0.2) * strength
     for _ in range(2):
         depth = dice.uniform(-0.9, 0.4) * strength * dice.chance(0.12)
@@ -53,7 +53,7 @@ def vary(outlines: Tensor, generator: torch.Generator, strength: float = 1.0) ->
     )
 
 
-class _Dice:
+class Dice:
     """Random numbers [B,columns], a row for each outline."""
 
     def __init__(self, count: int, generator: torch.Generator) -> None:
@@ -74,10 +74,10 @@ class _Dice:
         return self.uniform(0, 1) < probability
 
     def heading(self) -> Tensor:
-        return _turn(self.uniform(0, 2 * math.pi))
+        return turn(self.uniform(0, 2 * math.pi))
 
 
-def _body(dice: _Dice) -> Tensor:
+def _body(dice: Dice) -> Tensor:
     """complex [B,n]: between a circle and a polygon, lumpy, and perhaps symmetric."""
     angle = torch.arange(_DENSE, device=dice.device) * (2 * math.pi / _DENSE)
     sector = 2 * math.pi / dice.uniform(3, 7).floor()
@@ -87,14 +87,14 @@ def _body(dice: _Dice) -> Tensor:
     for k in range(2, 8):
         wave = dice.normal() * (k * angle).cos() + lopsided * dice.normal() * (k * angle).sin()
         radius = radius + wave * lumps / k**1.2
-    z = radius.exp() * _turn(angle)
+    z = radius.exp() * turn(angle)
     return torch.complex(z.real, z.imag * dice.log_uniform(0.15, 1).where(dice.chance(0.6), 1))
 
 
-def _sprout(z: Tensor, dice: _Dice) -> Tensor:
+def _sprout(z: Tensor, dice: Dice) -> Tensor:
     """Add limbs and notches: single, in mirrored pairs, or all the way round."""
     mirrored, busy = dice.chance(0.35), dice.uniform(0, 1.1)
-    z = _centred(z)
+    z = centred(z)
     growth = torch.zeros_like(z)
     for _ in range(5):
         length = dice.uniform(-0.5, 1.5) * (dice.uniform(0, 1) < busy)
@@ -111,7 +111,7 @@ def _sprout(z: Tensor, dice: _Dice) -> Tensor:
 
 
 def _limb(
-    z: Tensor, dice: _Dice, at: Tensor, repeats: Tensor | int, width: Tensor, length: Tensor
+    z: Tensor, dice: Dice, at: Tensor, repeats: Tensor | int, width: Tensor, length: Tensor
 ) -> Tensor:
     """The displacement that pulls an arc outwards (or pushes it in), pointed or blunt."""
     place = torch.arange(z.shape[1], device=z.device) / z.shape[1]
@@ -119,12 +119,12 @@ def _limb(
     profile = (-((offset / width).abs() ** dice.log_uniform(1.2, 8)).clamp(max=30)).exp()
     root = ((place - offset) * z.shape[1]).round().long() % z.shape[1]
     outward = -1j * (z.roll(-4, 1) - z.roll(4, 1)).gather(1, root).sgn()
-    curl = _turn(dice.normal() * 0.3 + dice.normal() * 0.4 * profile)
+    curl = turn(dice.normal() * 0.3 + dice.normal() * 0.4 * profile)
     # A notch stops short of the far side.
     return outward * curl * profile * length.maximum(-0.8 * z.gather(1, root).abs())
 
 
-def _swing(z: Tensor, dice: _Dice, angle: Tensor) -> Tensor:
+def _swing(z: Tensor, dice: Dice, angle: Tensor) -> Tensor:
     """Turn a part about its neck: the narrowest of a few chords that cut off an arc."""
     n = z.shape[1]
     first, span = dice.uniform(0, n, 24).long() % n, dice.uniform(0.06 * n, 0.45 * n, 24).long()
@@ -136,10 +136,10 @@ def _swing(z: Tensor, dice: _Dice, angle: Tensor) -> Tensor:
         span.gather(1, neck),
     )
     along = (torch.arange(n, device=z.device) - first) % n / span
-    return joint + (z - joint) * _turn(angle * (along.minimum(1 - along) * 6).clamp(0, 1))
+    return joint + (z - joint) * turn(angle * (along.minimum(1 - along) * 6).clamp(0, 1))
 
 
-def _bend(z: Tensor, dice: _Dice, amount: Tensor) -> Tensor:
+def bend(z: Tensor, dice: Dice, amount: Tensor) -> Tensor:
     """Shear by a few long waves; each keeps areas and cannot fold the plane."""
     for _ in range(4):
         across, frequency = dice.heading(), dice.log_uniform(0.6, 3)
@@ -150,15 +150,15 @@ def _bend(z: Tensor, dice: _Dice, amount: Tensor) -> Tensor:
 
 def _even(z: Tensor) -> Tensor:
     points = resample_batch(torch.view_as_real(z), _DENSE)
-    return _centred(torch.view_as_complex(points)).to(torch.complex64)
+    return centred(torch.view_as_complex(points)).to(torch.complex64)
 
 
-def _centred(z: Tensor) -> Tensor:
+def centred(z: Tensor) -> Tensor:
     z = z - z.mean(1, keepdim=True)
     return z / torch.view_as_real(z).square().sum((1, 2)).div(z.shape[1]).sqrt()[:, None].clamp(
         min=1e-30
     )
 
 
-def _turn(angle: Tensor) -> Tensor:
+def turn(angle: Tensor) -> Tensor:
     return torch.complex(angle.cos(), angle.sin())

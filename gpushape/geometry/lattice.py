@@ -8,7 +8,7 @@ same descriptors on every device, from a kernel or a definition, and from a file
 import torch
 from torch import Tensor
 
-from gpushape.geometry.resample import resample_batch
+from gpushape.geometry.sampling import resample_batch
 
 # The longest step before rounding. It fits int8, and is no round number, so that the corners of
 # regular figures do not land halfway between lattice points.

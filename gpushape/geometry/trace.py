@@ -11,38 +11,50 @@ import torch
 from torch import Tensor
 
 from gpushape.compute.dispatch import accelerated
+from gpushape.compute.ragged import Ragged
 from gpushape.compute.tiling import tile_results
-from gpushape.geometry.arrays import ArrayLike, as_arrays, device_of, foreground, joined_foreground
+from gpushape.geometry.arrays import (
+    ArrayLike,
+    Arrays,
+    as_arrays,
+    device_of,
+    foreground,
+    joined_foreground,
+)
 from gpushape.geometry.contours import POINTS, Contours
-from gpushape.geometry.resample import check_point_count, sample_rings
+from gpushape.geometry.resample import sample_main, sampling_bytes
+from gpushape.geometry.rings import NOISE, Found, sample_others
 
-SPECK = 20  # an object this many times smaller than the largest does not count as a part
 _SAMPLING = 251
 
 
 class Loops(NamedTuple):
-    """The outer boundary of each mask's largest object, through the midpoints of its cracks."""
+    """The boundaries in each mask that are not noise, through the midpoints of their cracks."""
 
-    vertices: Tensor  # float [V,2]
-    bounds: Tensor  # int64 [B+1]
+    main: Ragged[Tensor]  # the vertices of each mask's loop that encloses most
+    others: Found
     area: Tensor  # int64 [B]
     holes: Tensor  # int64 [B]
     parts: Tensor  # int64 [B]
     touches_border: Tensor  # bool [B]
 
 
-def trace(masks: ArrayLike, points: int = POINTS) -> Contours:
-    """Trace the largest object of each mask, on the masks' device.
+def trace(masks: ArrayLike, points: int = POINTS, *, margin: bool = True) -> Contours:
+    """Finds the outlines of each mask's parts and holes, on the masks' device.
 
     `masks` is [H,W], [B,H,W], [B,1,H,W], or a sequence of masks of any sizes. Integers are
-    foreground above 0, and floats above 0.5.
+    foreground above 0, and floats above 0.5. `margin=False` saves the time of describing detail
+    finer than the points.
 
     >>> trace(torch.ones(3, 5)).area.tolist()
     [15.0]
     """
-    batch = as_arrays(masks)
-    check_point_count(points)
-    device = device_of(batch)
+    return trace_parts(as_arrays(masks), points, margin, whole=True)
+
+
+def trace_parts(batch: Arrays, points: int, margin: bool, whole: bool) -> Contours:
+    """Unless `whole`, only the largest part is traced, though `parts` counts them all."""
+    device, spent = device_of(batch), sampling_bytes(points, margin)
 
     def trace_tile(tile: slice) -> Contours:
         if isinstance(batch, Tensor):
@@ -51,27 +63,28 @@ def trace(masks: ArrayLike, points: int = POINTS) -> Contours:
         else:
             pixels = joined_foreground(batch[tile], tile.start, device)
             sizes = torch.tensor([n for mask in batch[tile] for n in mask.shape], dtype=torch.int64)
-        loops = outer_loops(pixels.contiguous(), sizes.view(-1, 2).to(device))
-        samples, _, perimeter = sample_rings(loops.vertices, loops.bounds, points)
-        measures = loops.holes, loops.parts, loops.touches_border
-        return Contours(samples, loops.area > 0, loops.area.double(), perimeter, *measures)
+        loops = find_loops(pixels.contiguous(), sizes.view(-1, 2).to(device), whole)
+        main, valid = sample_main(loops.main, points, margin), loops.area > 0
+        others, counted = sample_others(loops.others, main.perimeter), loops[3:]
+        measures = valid, loops.area.double(), main.perimeter, *counted
+        return Contours(main.points, *measures, others, valid.clone(), main.margin)
 
     item_bytes: int | list[int]
     if isinstance(batch, Tensor):
-        item_bytes = 2 * batch.shape[1] * batch.shape[2] + 32 * points
+        item_bytes = 2 * batch.shape[1] * batch.shape[2] + spent
     else:
-        item_bytes = [2 * mask.numel() + 32 * points for mask in batch]
+        item_bytes = [2 * mask.numel() + spent for mask in batch]
     return Contours.cat(tile_results(trace_tile, len(batch), item_bytes, device))
 
 
-def _seconds(pixels: Tensor, sizes: Tensor) -> float:
+def _seconds(pixels: Tensor, sizes: Tensor, whole: bool) -> float:
     """Noisy masks cost by their cracks, which a sample of the pixels counts."""
     cracks = _SAMPLING * int((pixels[:-1:_SAMPLING] ^ pixels[1::_SAMPLING]).count_nonzero())
     return 1e-9 * len(pixels) + 2e-7 * cracks
 
 
 @accelerated("trace", _seconds, ("cpu",))
-def outer_loops(pixels: Tensor, sizes: Tensor) -> Loops:
+def find_loops(pixels: Tensor, sizes: Tensor, whole: bool) -> Loops:
     """Masks laid end to end as bool [T], with their (height, width) [B,2]."""
     masks = len(sizes)
     mask, x, y = _cracks(pixels, sizes)  # [C] each; even cracks are left ends, odd ones right ends
@@ -99,20 +112,26 @@ def outer_loops(pixels: Tensor, sizes: Tensor) -> Loops:
     largest = per_mask(enclosed, "amax")[owner]
     rank = (len(crack) - leaders) * (enclosed == largest)  # the first of equally large loops wins
     chosen = rank == per_mask(rank, "amax")[owner]
-    in_object = chosen[_outer_loop_of(leaders, loop)]
-
-    bounds = torch.cat([crack.new_zeros(1), per_mask(length * chosen).cumsum(0)])
-    kept = ordered[chosen[loop[ordered]]]
-    mask, after, x, y = mask[kept], x[successor[kept]], x[kept], y[kept]
+    large = enclosed.abs() * NOISE >= largest
+    in_shape = (large if whole else chosen)[_outer_loop_of(leaders, loop)]
+    kept = in_shape & large
     on_frame = (x == 0) | (y == 0) | (y + 1 == sizes[:, 0][mask]) | (x == sizes[:, 1][mask])
-    frame_cracks = torch.cat([crack.new_zeros(1), on_frame.cumsum(0)])
+    touches = torch.zeros_like(length).index_add_(0, loop, on_frame.long())
+
+    def vertices(loops: Tensor) -> Tensor:
+        cracks = ordered[loops[loop[ordered]]]
+        return _midpoints(x[cracks], y[cracks], x[successor[cracks]], downward[cracks])
+
+    further = kept & ~chosen
+    rows = further.nonzero()[:, 0]
+    others = vertices(further) if len(rows) else x.new_zeros(0, 2, dtype=torch.float32)
     return Loops(
-        _midpoints(x, y, after, downward[kept]),
-        3 * bounds,
-        area=per_mask(enclosed * in_object),
-        holes=per_mask(in_object & ~chosen),
-        parts=per_mask(enclosed * SPECK >= largest),
-        touches_border=frame_cracks[bounds].diff() > 0,
+        Ragged(3 * per_mask(length * chosen), vertices(chosen)),
+        Found(Ragged(3 * length[rows], others), owner[rows], enclosed[rows]),
+        area=per_mask(enclosed * in_shape),
+        holes=per_mask(kept & (enclosed < 0)),
+        parts=per_mask(large & (enclosed > 0)),
+        touches_border=per_mask(touches * kept) > 0,
     )
 
 

@@ -2,16 +2,20 @@
 
 import json
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from gpushape.errors import InputError
+from gpushape.geometry import Shapes
 from gpushape.index.storage.records import MEASURES
 from gpushape.index.storage.snapshot import Snapshot
+from gpushape.methods.fast import Fast
 from gpushape.outputs import PathLike, atomic_write, check_output
 
 _RUN_ROWS = 4096
@@ -28,16 +32,18 @@ def export(snapshot: Snapshot, path: PathLike, keys: np.ndarray) -> None:
 
 
 def _write_jsonl(snapshot: Snapshot, file: BinaryIO, runs: list[np.ndarray]) -> None:
-    catalogue, gallery = snapshot
+    catalogue, gallery, model = snapshot
     for keys in runs:
-        outlines, codes = gallery.read(keys, "cpu").outlines(), gallery.codes_of(keys).cpu()
-        for record, outline, code in zip(catalogue.shapes(keys), outlines, codes, strict=True):
+        shapes = gallery.read(keys, "cpu")
+        columns = catalogue.shapes(keys), shapes.rings(), Fast(model.embedding).codes(shapes)
+        for record, (outline, *others), code in zip(*columns, strict=True):
             row = {"id": record.id, "metadata": record.fields(), "code": code.tolist()}
-            file.write(json.dumps(row | {"outline": outline.tolist()}).encode() + b"\n")
+            row |= {"outline": outline.tolist(), "rings": [ring.tolist() for ring in others]}
+            file.write(json.dumps(row).encode() + b"\n")
 
 
 def _write_npz(snapshot: Snapshot, file: BinaryIO, runs: list[np.ndarray]) -> None:
-    catalogue, gallery = snapshot
+    catalogue, gallery, model = snapshot
     id_type = f"U{max(catalogue.longest_id(), 1)}" if str in catalogue.id_kinds() else "int64"
     record = [(name, "float64") for name in MEASURES]
 
@@ -45,15 +51,27 @@ def _write_npz(snapshot: Snapshot, file: BinaryIO, runs: list[np.ndarray]) -> No
         for keys in runs:
             yield np.array([shape[4:] for shape in catalogue.shapes(keys)], record)
 
-    arrays = {
-        "ids": (np.array(catalogue.ids(keys), id_type) for keys in runs),
-        "outlines": (gallery.read(keys, "cpu").outlines().numpy() for keys in runs),
-        "codes": (gallery.codes_of(keys).cpu().numpy() for keys in runs),
-        "measures": measures(),
+    def column(of: Callable[[Shapes], Tensor]) -> Iterator[np.ndarray]:
+        return (of(gallery.read(keys, "cpu")).numpy() for keys in runs)
+
+    count = sum(map(len, runs))
+    rings = [
+        (s.others.counts, s.others.values.steps.counts)
+        for s in (gallery.read(keys, "cpu") for keys in runs)
+    ]
+    counts, sizes = (torch.cat(parts).long().numpy() for parts in zip(*rings, strict=True))
+    arrays: dict[str, tuple[int, Iterable[np.ndarray]]] = {
+        "ids": (count, (np.array(catalogue.ids(keys), id_type) for keys in runs)),
+        "outlines": (count, column(Shapes.outlines)),
+        "codes": (count, column(Fast(model.embedding).codes)),
+        "measures": (count, measures()),
+        "ring_counts": (count, [counts]),
+        "ring_sizes": (len(sizes), [sizes]),
+        "rings": (int(sizes.sum()), column(lambda s: s.polygons().values.values)),
     }
     with zipfile.ZipFile(file, "w") as archive:
-        for name, pieces in arrays.items():
-            _write_array(archive, name, sum(map(len, runs)), pieces)
+        for name, (length, pieces) in arrays.items():
+            _write_array(archive, name, length, pieces)
 
 
 def _write_array(

@@ -1,6 +1,6 @@
 """The index as users see it. Each method hands its work to a module of its own."""
 
-import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self, Unpack
 
@@ -19,17 +19,18 @@ from gpushape.index.searching.filters import allowed_by
 from gpushape.index.searching.grammar import Where
 from gpushape.index.searching.queries import Queries
 from gpushape.index.searching.search import Plan, search
-from gpushape.index.storage.catalogue import FORMAT
 from gpushape.index.storage.records import Id
 from gpushape.index.storage.snapshot import Snapshots
 from gpushape.index.storage.store import Folder, Memory, Store
 from gpushape.index.storage.verify import verify
 from gpushape.index.team import Team
 from gpushape.index.writing.adding import add_shapes
-from gpushape.index.writing.ingest import Encoder, Progress, ingest
+from gpushape.index.writing.ingest import Progress, ingest
+from gpushape.index.writing.upgrade import Upgrade, upgrade
 from gpushape.index.writing.writer import changing, compact
 from gpushape.io import Batch, ReadOptions, Sources
 from gpushape.methods import Method, Model, get_method
+from gpushape.methods.model import ModelLike, as_model
 from gpushape.options import DEFAULT_OPTIONS, Flags, Invariance, Rerank
 from gpushape.outputs import PathLike
 
@@ -55,7 +56,7 @@ class ShapeIndex:
         self,
         path: PathLike | None = None,
         device: str | torch.device | None = None,
-        model: Model | PathLike | None = None,
+        model: ModelLike = None,
         *,
         create: bool = True,
         team: Team | None = None,
@@ -64,20 +65,23 @@ class ShapeIndex:
         self.device = self._team.device
         self.path = None if path is None else Path(path).expanduser()
         self._store: Store = Memory() if self.path is None else Folder(self.path)
-        wanted = Model.load(model) if isinstance(model, str | os.PathLike) else model
+        wanted = None if model is None else as_model(model)
         try:
             if not self._store.exists():
                 if not create:
                     raise StorageError(f"there is no index at {path}")
                 self._store.create((wanted or Model.default()).to_bytes())
-            with self._store.connected() as catalogue:
-                self.model = Model.from_bytes(catalogue.model(self._store.label))
-            if wanted is not None and wanted != self.model:
-                raise InputError(f"the index {path} was built with another model; start a new one")
+            if self.model != (wanted or self.model):
+                raise InputError(f"the index {path} has another model; `upgrade` can change it")
         except BaseException:
             self._store.database.close()
             raise
         self._snapshots = Snapshots(self._store, self.device)
+
+    @property
+    def model(self) -> Model:
+        with self._store.transaction() as catalogue:
+            return self._store.model(catalogue)
 
     def add(
         self, shapes: Given, ids: Ids | None = None, metadata: Metadata | None = None
@@ -90,7 +94,7 @@ class ShapeIndex:
             metadata: A dict for each shape, or one dict of columns.
         """
         if not are_paths(given := listed(shapes)):
-            return add_shapes(self._store, self.model, self.device, given, ids, metadata, False)
+            return add_shapes(self._store, self.device, given, ids, metadata, False)
         if ids is not None or metadata is not None:
             raise InputError(
                 "files bring their own ids and metadata; to choose others, add "
@@ -102,7 +106,7 @@ class ShapeIndex:
         self, shapes: ShapesLike | Batch, ids: Ids, metadata: Metadata | None = None
     ) -> Summary:
         """Like `add`, but overwrites the shape and the metadata of each id that exists."""
-        return add_shapes(self._store, self.model, self.device, shapes, ids, metadata, True)
+        return add_shapes(self._store, self.device, shapes, ids, metadata, True)
 
     def add_files(
         self,
@@ -117,8 +121,7 @@ class ShapeIndex:
             workers: How many processes decode. By default one a core.
             progress: Called with the number of shapes handled, and the skips, since its last call.
         """
-        encoder = Encoder(self.model, options, workers)
-        return ingest(self._store, sources, encoder, self._team, progress)
+        return ingest(self._store, sources, options, workers, self._team, progress)
 
     def remove(self, ids: Ids) -> int:
         """Removes shapes and returns how many. If an id is unknown, none is removed."""
@@ -154,25 +157,33 @@ class ShapeIndex:
         """
         if (queries is None) == (ids is None):
             raise InputError("search needs either queries or ids")
-        chosen = get_method(method, self.model, **flags)
         given = None if queries is None else Queries.of(queries, options, self.device)
         with self._snapshots.current() as snapshot:
             asked = given or Queries.stored(as_ids(() if ids is None else ids), snapshot)
             allowed = allowed_by(where, snapshot)
-            plan = Plan(self.model, chosen, k, radius, rerank, shortlist, allowed)
+            chosen = get_method(method, snapshot.model, **flags)
+            plan = Plan(snapshot.model, chosen, k, radius, rerank, shortlist, allowed)
             ranking = search(snapshot.gallery, self._team, plan, asked.shapes)
             return asked.results(ranking, snapshot.catalogue)
 
     def duplicates(
-        self, other: "ShapeIndex | None" = None, threshold: float | None = None, mirror: bool = True
+        self,
+        other: "ShapeIndex | None" = None,
+        threshold: float | None = None,
+        mirror: bool = True,
+        *,
+        upright: bool = False,
+        same_size: bool = False,
+        outer_only: bool = False,
     ) -> list[Duplicate]:
         """The shapes that are copies of an earlier one, or of one in `other`."""
-        rule = Rule(THRESHOLD if threshold is None else threshold, Invariance(mirror))
+        invariance = Invariance(mirror, upright, same_size, outer_only)
+        rule = Rule(THRESHOLD if threshold is None else threshold, invariance)
         with self._snapshots.current() as snapshot:
             if other is None:
                 return find_within(snapshot, rule)
             with other._snapshots.current() as reference:
-                return find_between(snapshot, reference, other.model, rule)
+                return find_between(snapshot, reference, rule)
 
     def outliers(
         self, count: int = 20, neighbours: int | None = None, where: Where | None = None
@@ -198,8 +209,13 @@ class ShapeIndex:
         with self._snapshots.current() as snapshot:
             return snapshot.gallery.read(snapshot.catalogue.keys(as_ids(ids)), "cpu").outlines()
 
+    def rings(self, ids: Ids) -> list[list[Tensor]]:
+        """Each shape's rings [P,2]: its outline, then its holes and further parts."""
+        with self._snapshots.current() as snapshot:
+            return snapshot.gallery.read(snapshot.catalogue.keys(as_ids(ids)), "cpu").rings()
+
     def export(self, path: PathLike, where: Where | None = None) -> int:
-        """Writes ids, outlines and codes to a .npz or .jsonl file, and returns how many."""
+        """Writes ids, rings and codes to a .npz or .jsonl file, and returns how many."""
         with self._snapshots.current() as snapshot:
             keys = snapshot.gallery.keys(allowed_by(where, snapshot))
             export(snapshot, path, keys)
@@ -210,6 +226,17 @@ class ShapeIndex:
         with self._store.lock():
             compact(self._store)
 
+    def upgrade(
+        self, model: ModelLike = None, progress: Callable[[int], None] = lambda shapes: None
+    ) -> Upgrade:
+        """Moves the index to the current format, or to another model. A rerun resumes.
+
+        Holes and parts that format 1 did not keep are read from the files that are still there.
+        """
+        return upgrade(
+            self._store, None if model is None else as_model(model), self.device, progress
+        )
+
     def verify(self) -> int:
         """Checks every byte, and returns the number of shapes. Raises StorageError on damage."""
         return verify(self._store)
@@ -217,13 +244,13 @@ class ShapeIndex:
     def info(self) -> dict[str, int]:
         """How many shapes and segments it holds, its size in bytes, and its format."""
         with self._snapshots.current() as snapshot:
-            gallery = snapshot.gallery
+            gallery, format = snapshot.gallery, snapshot.catalogue.format()
         return {
             "count": gallery.count,
             "removed": sum(record.rows for record in gallery.records) - gallery.count,
             "segments": len(gallery.records),
             "bytes": self._store.size(),
-            "format": FORMAT,
+            "format": format,
         }
 
     def close(self) -> None:

@@ -6,9 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from gpushape.compute.chunks import chunks
-from gpushape.geometry import Contours, resample, trace
+from gpushape.geometry import POINTS, Contours, resample
+from gpushape.geometry.arrays import as_arrays
+from gpushape.geometry.resample import with_rings
+from gpushape.geometry.trace import trace_parts
 from gpushape.io.entries import Entry
 from gpushape.io.items import Item, Skipped
 from gpushape.io.reading import read
@@ -38,6 +43,7 @@ class Batch:
     metadata: list[dict[str, Any]]
     skipped: list[Skipped] = field(default_factory=list)
     receipts: list[Receipt] = field(default_factory=list)
+    several_objects: int = 0  # shapes that are only the largest of several
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -50,6 +56,7 @@ class Batch:
             whole.metadata += batch.metadata
             whole.receipts += batch.receipts
             whole.skipped += batch.skipped
+            whole.several_objects += batch.several_objects
         return whole
 
 
@@ -82,9 +89,10 @@ def _collate(
     skips: dict[int, list[Skipped]] = defaultdict(list)
     parts = []
     for chunk in chunks(findings, _TRACE_ITEMS, _bytes_of, _TRACE_BYTES):
-        contours = trace_items([found for _, found in chunk if isinstance(found, Item)])
+        contours, several = trace_items([found for _, found in chunk if isinstance(found, Item)])
         valid = iter(contours.valid.tolist())
         part = Batch([], contours if contours.valid.all() else contours[contours.valid], [])
+        part.several_objects = several
         parts.append(part)
         for place, found in chunk:
             if isinstance(found, Item) and next(valid):
@@ -104,21 +112,35 @@ def _bytes_of(numbered: tuple[int, Item | Skipped]) -> int:
     return numbered[1].shape.nbytes if isinstance(numbered[1], Item) else 0
 
 
-def trace_items(items: Sequence[Item]) -> Contours:
-    """One row an item, in float64 and in the coordinates of its source."""
-    masks = [row for row, item in enumerate(items) if item.is_mask]
-    outlines = [row for row, item in enumerate(items) if not item.is_mask]
-    groups = [
-        convert([items[row].shape for row in rows])
-        for convert, rows in ((trace, masks), (resample, outlines))
-        if rows
-    ]
-    contours = Contours.cat(groups or [resample([])])
-    contours = contours[np.argsort(masks + outlines)] if masks and outlines else contours
-    points = contours.points.numpy().view(np.complex128)  # NumPy is slow along an axis of two
-    points += np.array([complex(*item.offset) for item in items])[:, None, None]
-    columns = {name: column.numpy() for name, column in vars(contours).items()}
+def trace_items(items: Sequence[Item]) -> tuple[Contours, int]:
+    """One row an item, in the coordinates of its source, and how many left other parts out."""
+    kinds = defaultdict(list)
+    for row, item in enumerate(items):
+        kinds[item.is_mask, item.whole].append(row)
+    contours = Contours.cat(
+        [_traced([items[r] for r in rows]) for rows in kinds.values()] or [resample([])]
+    )
+    if len(kinds) > 1:
+        contours = contours[np.argsort(np.concatenate(list(kinds.values())))]
+
+    # NumPy is slow along an axis of two, so the points are moved as complex numbers.
+    offsets, others = np.array([complex(*item.offset) for item in items]), contours.others
+    contours.points.numpy().view(np.complex128)[..., 0] += offsets[:, None]
+    if len(others.values):
+        owners = others.rows()[others.values.rows()].numpy()
+        others.values.values.numpy().view(np.complex128)[:, 0] += offsets[owners]
+    columns = {name: c.numpy() for name, c in vars(contours).items() if isinstance(c, Tensor)}
     for row, item in enumerate(items):
         for name, value in item.facts.items():
             columns[name][row] = value
-    return contours
+    several = (columns["parts"] > 1) & np.array([not item.whole for item in items], bool)
+    columns["parts"][several] = 1
+    return contours, int(several.sum())
+
+
+def _traced(alike: list[Item]) -> Contours:
+    shapes = as_arrays([item.shape for item in alike])
+    if alike[0].is_mask:
+        return trace_parts(shapes, POINTS, margin=True, whole=alike[0].whole)
+    others = [[(torch.from_numpy(ring), area) for ring, area in item.others] for item in alike]
+    return with_rings(resample(shapes), others)

@@ -46,7 +46,7 @@ class ShapeFolder(VisionDataset):
         foreground: Foreground = "auto",
     ) -> None:
         super().__init__(root, transform=transform, target_transform=target_transform)
-        self.options = ReadOptions(foreground)
+        self.options = ReadOptions(foreground, "whole")  # as `trace` takes each mask
         found = (entry for entry in discover(root, self.options) if isinstance(entry, Entry))
         pictures = self._select([entry for entry in found if suffix_of(entry.name) in SUFFIXES])
         if not pictures:

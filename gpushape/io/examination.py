@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from gpushape.geometry import Contours
+from gpushape.geometry import Contours, trace
 from gpushape.io.batches import collate
 from gpushape.io.discovery import Sources, discover
 from gpushape.io.entries import Entry
@@ -46,14 +46,15 @@ def _examine(entry: Entry | None, found: Item | Skipped, options: ReadOptions) -
     if isinstance(found, Skipped):
         return Examined(str(found.id), picture, None, (0, 0), None, choices)
 
-    if picture and options.objects != "labels":
-        _, choices["polarity"], choices["threshold"] = separate(picture, options.foreground)
+    if picture and "label" not in found.metadata:
+        _, choices["polarity"], choices["threshold"], *_ = separate(picture, options.foreground)
     mask = found.shape if found.is_mask else None
     if not batch.ids:
         return Examined(found.id, picture, mask, found.offset, None, choices)
     contours = batch.contours
-    choices["dropped parts"] = _dropped(mask, int(contours.parts))
-    choices["holes filled"] = str(int(contours.holes))
+    choices["parts"] = str(int(contours.parts))
+    choices["holes"] = str(int(contours.holes))
+    choices["left out"] = _left_out(found, int(contours.parts))
     choices["touches the border"] = "yes" if contours.touches_border else "no"
     return Examined(found.id, picture, mask, found.offset, contours, choices)
 
@@ -68,10 +69,11 @@ def _pictures(entry: Entry | None, id: str) -> Iterator[Image.Image]:
         return
 
 
-def _dropped(mask: np.ndarray | None, parts: int) -> str:
+def _left_out(item: Item, kept: int) -> str:
     from scipy import ndimage
 
-    pieces = parts if mask is None else ndimage.label(mask, structure=np.ones((3, 3)))[1]
-    counts = {"smaller object": parts - 1, "speck": pieces - parts}
+    parts = int(trace(item.shape).parts) if item.is_mask else int(item.facts.get("parts", 1))
+    pieces = ndimage.label(item.shape, structure=np.ones((3, 3)))[1] if item.is_mask else parts
+    counts = {"smaller object": parts - kept, "speck": pieces - parts}
     words = [f"{n} {kind}{'s' if n > 1 else ''}" for kind, n in counts.items() if n > 0]
-    return " and ".join(words) or "none"
+    return " and ".join(words) or "nothing"

@@ -17,6 +17,8 @@ class Item(NamedTuple):
     metadata: dict[str, Any]
     offset: tuple[int, int] = (0, 0)  # (x, y) of a cropped mask's first pixel in its image
     facts: Mapping[str, float] = {}  # `Contours` fields that `shape` cannot show
+    others: Sequence[tuple[np.ndarray, float]] = ()  # an outline's other rings, with signed areas
+    whole: bool = True  # otherwise only its largest part counts
 
     @property
     def is_mask(self) -> bool:
@@ -30,12 +32,14 @@ class Skipped(NamedTuple):
     reason: str
 
 
-def attempt(make: Callable[..., Item], id: str, *arguments: Any) -> Item | Skipped:
+def attempt(
+    make: Callable[..., Iterable[Item | Skipped]], id: str, *arguments: Any
+) -> Iterable[Item | Skipped]:
     """Calls `make(id, *arguments)` so that a bad record costs only itself."""
     try:
-        return make(id, *arguments)
+        return list(make(id, *arguments))
     except InputError as error:
-        return Skipped(id, str(error))
+        return [Skipped(id, str(error))]
 
 
 def record_ids(name: str, keys: Sequence[Any]) -> Iterable[str]:

@@ -10,8 +10,8 @@ from gpushape.io.batches import Batch, read_batch
 from gpushape.io.discovery import Sources, discover
 from gpushape.io.entries import Entry
 from gpushape.io.items import Skipped
-from gpushape.io.reading import in_pieces
 from gpushape.io.pool import map_in_pool, usable_cores
+from gpushape.io.reading import in_pieces
 from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 
 _SHORT_CHUNK, _LONG_CHUNK = 64, 256  # entries

@@ -6,7 +6,7 @@ from torch import Tensor
 from gpushape.compute.dispatch import accelerated
 from gpushape.compute.products import squared_distances
 from gpushape.compute.tiling import map_rows, map_tiles, tiled
-from gpushape.descriptors.embedding import CODE_SCALE
+from gpushape.descriptors.projection import CODE_SCALE
 
 # A match is one int64, its squared distance and then its key, so that ties have a fixed order.
 KEY_BITS = 39

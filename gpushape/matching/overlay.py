@@ -1,84 +1,185 @@
-"""How closely two outlines can be laid on each other by moving, turning, scaling and mirroring.
+"""How closely two whole shapes can be laid on each other by moving, turning, scaling and mirroring.
 
-The search methods forgive bends and stretches, so they put a close relative as near as a resampled
-copy. The gap of a rigid overlay tells the two apart.
+The search methods forgive bends and stretches, so they put a close relative as near as a redrawn
+copy. The gap of a rigid overlay tells the two apart. Moments propose the poses, so no ring has to
+be paired with another, and least squares refines those that leave any hope.
+
+A grid pose keeps the size and turns by whole quarters, as flipping a picture does. Others are free.
 """
+
+import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from gpushape.compute.tiling import map_tiles
-from gpushape.geometry.lattice import lattice_points
+from gpushape.geometry import POINTS, Shapes
+from gpushape.matching.bodies import Bodies, bodies_of, dot, measures, moments, to_complex, total
+from gpushape.options import Invariance
 
-_SLIDE = 6  # samples: pixel staircases shift them along the outline, but not off it
-_REFITS = 3
-_PAIR_BYTES = 1 << 16
+# A gap is a share of a yardstick. These multiples set its length: see `_yardsticks`.
+_FREE_THICKNESSES, _GRID_THICKNESSES = 2, 3
+_PIXELS, _BENDS, _DETAILS, _SPECK_PIXELS = 20, 15, 20, 3
+_ROUNDING = 0.6  # lattice units: a smaller gap is 0
+
+_HARMONICS, _TURNS, _GRID_POSES, _FREE_POSES = 24, 360, 2, 4
+_ROUNDS = (8, 1.0), (5, 0.3), (3, 0.15), (1, 0.0)  # the stride over edges; leeway for a rough fit
+_SCREEN_BYTES, _FIT_BYTES = 128, 1024  # for each edge
 
 
-def overlay_gaps(first: Tensor, second: Tensor, mirror: bool, limit: float) -> Tensor:
-    """Steps [P,n,2] of P pairs -> [P] RMS gaps between the outlines, as shares of the RMS radius.
+def overlay(copies: Shapes, originals: Shapes, limit: float, invariance: Invariance) -> Tensor:
+    """Pair by pair, float64 [P,4]: the gap, or inf above `limit`; then the best pose allowed.
 
-    A pair that plainly exceeds `limit` gets inf.
+    That is 1 if the original is mirrored (y -> -y), its turn in degrees, and its scale.
     """
+    mirror, upright, same_size = invariance.mirror, invariance.upright, invariance.same_size
+    factor = to_complex(copies.frame[:, 2:]) / to_complex(originals.frame[:, 2:])
+    equal = _are_equal(copies, originals)
+    equal &= (factor.angle().abs() < 1e-6) | (not upright)
+    equal &= (factor.abs().log().abs() < 1e-6) | (not same_size)
+    gap, mirrored = torch.where(equal, 0.0, torch.inf).float(), torch.zeros_like(equal)
 
-    def measure(tile: slice) -> Tensor:
-        a = _standard(first[tile])
-        b = _turned_onto(a, _standard(second[tile]), mirror)
-        equal = (first[tile] == second[tile]).flatten(1).all(1)
-        gaps = torch.where(equal, 0.0, torch.inf).float()
-        # Sliding makes the gap between samples up to ten times that between the outlines.
-        hopeful = ~equal & (_rms(a - b) <= 10 * limit)
-        gaps[hopeful] = _refined_gap(a[hopeful], b[hopeful])
-        return gaps
+    # Pairs with about as many edges share a tile, so that little of it is padding.
+    edges = POINTS + _edge_counts(copies).maximum(_edge_counts(originals))
+    rows, device = (~equal).nonzero()[:, 0], equal.device
+    rows = rows[edges[rows].argsort(stable=True)]
 
-    return map_tiles(measure, len(first), _PAIR_BYTES, first.device)
+    def screen(tile: slice) -> Tensor:
+        return _are_hopeful(bodies_of(copies[rows[tile]]), bodies_of(originals[rows[tile]]), limit)
 
+    def fit(tile: slice) -> Tensor:
+        a, b = bodies_of(copies[rows[tile]]), bodies_of(originals[rows[tile]])
+        return _best_poses(a, b, limit, mirror, upright, same_size)
 
-def _standard(steps: Tensor) -> Tensor:
-    """Complex points [P,n], centred and of unit RMS radius."""
-    points = torch.view_as_complex(lattice_points(steps).float())
-    points = points - points.mean(1, keepdim=True)
-    return points / _rms(points)[:, None]
-
-
-def _turned_onto(a: Tensor, b: Tensor, mirror: bool) -> Tensor:
-    """`b` with the start, turn and side that fit `a` best. One FFT tries every start."""
-    count = a.shape[1]
-    sides = torch.stack([b, b.flip(1).conj()][: 1 + mirror], dim=1)  # [P,S,n]
-    fits = torch.fft.ifft(torch.fft.fft(sides) * torch.fft.fft(a).conj()[:, None]).flatten(1)
-    best = _squares(fits).argmax(1, keepdim=True)
-    order = best // count * count + (best + torch.arange(count, device=a.device)) % count
-    return sides.flatten(1).gather(1, order) * fits.gather(1, best).sgn().conj()
-
-
-def _refined_gap(a: Tensor, b: Tensor) -> Tensor:
-    """Refits `b` by least squares to the nearest places on `a`, and the other way round."""
-    for _ in range(_REFITS):
-        moving = torch.cat([b, _nearest_on(b, a)], dim=1)
-        fixed = torch.cat([_nearest_on(a, b), a], dim=1)
-        start, end = moving.mean(1, keepdim=True), fixed.mean(1, keepdim=True)
-        factor = ((fixed - end) * (moving - start).conj()).mean(1) / _rms(moving - start).square()
-        b = (b - start) * factor[:, None] + end
-    return _rms(torch.cat([_nearest_on(b, a) - a, _nearest_on(a, b) - b], dim=1))
+    with torch.autocast(device.type, enabled=False):
+        if len(rows):
+            rows = rows[
+                map_tiles(screen, len(rows), (_SCREEN_BYTES * edges[rows]).tolist(), device)
+            ]
+        if len(rows):
+            found = map_tiles(fit, len(rows), (_FIT_BYTES * edges[rows]).tolist(), device)
+            gap[rows], mirrored[rows] = found[:, 0].float(), found[:, 1].bool()
+            factor[rows] = to_complex(found[:, 2:])
+    return torch.stack([gap.double(), mirrored.double(), factor.angle().rad2deg(), factor.abs()], 1)
 
 
-def _nearest_on(outline: Tensor, points: Tensor) -> Tensor:
-    """Each point's foot on the nearest edge of `outline` within `_SLIDE` of its own place."""
-    count = outline.shape[1]
-    edges = outline.roll(-1, 1) - outline
-    middles = outline + edges / 2
-    wrapped = torch.cat([middles[:, -_SLIDE:], middles, middles[:, :_SLIDE]], dim=1)
-    offsets = wrapped.unfold(1, count, 1) - points[:, None]  # [P,2·_SLIDE+1,n]
-    slide = _squares(offsets).min(1).indices - _SLIDE
-    nearest = (torch.arange(count, device=points.device) + slide) % count
-    start, edge = outline.gather(1, nearest), edges.gather(1, nearest)
-    along = ((points - start) * edge.conj()).real / _squares(edge).clamp(min=1e-12)
-    return start + edge * along.clamp(0, 1)
+def _edge_counts(shapes: Shapes) -> Tensor:
+    return shapes.others.values.steps.bounds()[shapes.others.bounds()].diff()
 
 
-def _squares(z: Tensor) -> Tensor:
-    return z.real.square() + z.imag.square()
+def _are_equal(a: Shapes, b: Shapes) -> Tensor:
+    return (a.steps == b.steps).flatten(1).all(1) & (a.ring_gaps(b) <= _ROUNDING)
 
 
-def _rms(z: Tensor) -> Tensor:
-    return _squares(z).mean(1).sqrt()
+def _are_hopeful(a: Bodies, b: Bodies, limit: float) -> Tensor:
+    """[P]: a gap moves the moments by about itself times the perimeter over the area, at most."""
+    blur = _PIXELS * a.pixel.maximum(b.pixel) + 3 * a.lengths.amax(1, keepdim=True)
+    yardstick = (_GRID_THICKNESSES * a.thickness).clamp(max=1) + blur  # rough, and generous
+    apart = (moments(a, 4).abs() - moments(b, 4).abs()).norm(dim=(1, 2))
+    return torch.le(apart, (2 * limit * yardstick / a.thickness)[:, 0] + 0.002)
+
+
+def _yardsticks(a: Bodies, b: Bodies) -> Tensor:
+    """[P,2]: the length that a gap is a share of, in a grid pose and in a free one."""
+    radius, thickness, perimeter, bend, detail = measures(a).minimum(measures(b)).T
+    pixel = a.pixel.maximum(b.pixel)[:, 0]
+    blur = (_PIXELS * pixel).maximum(_BENDS * bend)  # pixels and samples both misplace an outline
+    grid = radius.minimum(_GRID_THICKNESSES * thickness) + blur
+    free = radius.minimum(_FREE_THICKNESSES * thickness).hypot(blur)
+    # Small plain blobs fit each other by chance, so they must fit far better than their pixels.
+    # Chance seldom gives a grid pose as well, so there only specks are held to that.
+    free = free.minimum(thickness + _DETAILS * detail - _PIXELS * pixel)
+    grid = grid.minimum(perimeter - _SPECK_PIXELS * pixel)
+    return torch.stack([grid, free]).maximum(thickness / 3 + 1e-6).T
+
+
+def _proposals(a: Bodies, b: Bodies, mirror: bool, upright: bool) -> tuple[Tensor, ...]:
+    """Each [P,H], grid poses first: how far the moments differ, the mirroring, and the turn."""
+    ours, theirs = moments(a, _HARMONICS), moments(b, _HARMONICS)
+    sides = torch.stack([theirs.conj(), theirs][: 1 + mirror], 1)
+    fits = torch.fft.fft((ours[:, None] * sides).sum(2), _TURNS).real  # [P,S,T]: every turn at once
+    misfits = (dot(ours, ours) + dot(theirs, theirs)).sum((1, 2))[:, None, None] - 2 * fits
+    turns = torch.arange(_TURNS, device=fits.device)
+    dips = (misfits <= misfits.roll(1, 2)) & (misfits <= misfits.roll(-1, 2))
+    grid, free = (turns == 0, turns == 0) if upright else (turns % (_TURNS // 4) == 0, dips)
+    tops = [
+        misfits.where(allowed, torch.inf).flatten(1).topk(count, largest=False)
+        for allowed, count in ((grid, _GRID_POSES), (free, _FREE_POSES))
+    ]
+    misfit, choice = (torch.cat(columns, 1) for columns in zip(*tops, strict=True))
+    turn = (choice % _TURNS * (2j * math.pi / _TURNS)).exp()
+    return misfit.clamp(min=0).sqrt(), choice >= _TURNS, turn
+
+
+def _best_poses(
+    a: Bodies, b: Bodies, limit: float, mirror: bool, upright: bool, same_size: bool
+) -> Tensor:
+    """Float64 [P,4]: the gap, whether `b` is mirrored, and the complex factor that follows."""
+    misfit, mirrored, turn = _proposals(a, b, mirror, upright)  # [P,H]
+    is_free = torch.arange(turn.shape[1], device=turn.device) >= _GRID_POSES
+    freedom = is_free[:, None] & is_free.new_tensor([not same_size, not upright])  # [H,2]
+    yardsticks, ratio = _yardsticks(a, b)[:, is_free.long()], (b.size / a.size).float()
+    scale = ratio.where(~freedom[:, 0], 1)
+    factor, shift = turn * scale, torch.zeros_like(turn)
+    hopeful = misfit <= 2 * limit * yardsticks / a.thickness + 0.12  # a turn may be 0.5° off
+    hopeful &= (scale - 1).abs() <= 3 * limit * yardsticks + 0.001
+    for stride, leeway in _ROUNDS:
+        at = pair, slot = hopeful.nonzero(as_tuple=True)
+        moved = _posed(b[pair], mirrored[at][:, None], factor[at][:, None], shift[at][:, None])
+        gap, step, growth = _refit(a[pair], moved, stride, freedom[slot])
+        gap = gap.where(gap > _ROUNDING * a.lattice_unit[pair, 0], 0) / yardsticks[at]
+        gaps = torch.full_like(misfit, torch.inf).index_put(at, gap.nan_to_num(torch.inf))
+        if leeway:
+            factor[at], shift[at] = factor[at] * growth, shift[at] * growth + step
+        to_beat = gaps.amin(1, keepdim=True).clamp(max=limit)
+        hopeful = gaps <= to_beat + leeway * (3 * to_beat + 0.02 / yardsticks)
+    # Of poses that fit equally, take the plainest.
+    best = (gaps + 1e-6 * (mirrored + factor.angle().abs() / 4)).argmin(1, keepdim=True)
+    factor = factor / ratio
+    columns = gaps.where(gaps <= limit, torch.inf), mirrored, factor.real, factor.imag
+    return torch.cat([column.gather(1, best).double() for column in columns], 1)
+
+
+def _posed(shapes: Bodies, mirrored: Tensor, factor: Tensor, shift: Tensor) -> Bodies:
+    middles = shapes.middles.conj().where(mirrored, shapes.middles)
+    edges = (-shapes.edges.conj()).where(mirrored, shapes.edges)  # reversed, to keep the inside
+    return replace(shapes, middles=middles * factor + shift, edges=edges * factor)
+
+
+def _refit(a: Bodies, b: Bodies, stride: int, freedom: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each [P]: the RMS gap, and the shift and factor of a Gauss-Newton step of `b` towards `a`."""
+    (onto_a, normals_a), (onto_b, normals_b) = _offsets(b, a, stride), _offsets(a, b, stride)
+    offsets, normals = torch.cat([onto_a, -onto_b], 1), torch.cat([normals_a, normals_b], 1)
+    points, lengths, caps = (
+        torch.cat([first[:, ::stride], second[:, ::stride]], 1)
+        for first, second in ((b.middles, a.middles), (b.lengths, a.lengths), (b.caps, a.caps))
+    )
+    shares, squares = lengths / total(lengths), dot(offsets, offsets).minimum(caps.square())
+    gap = (shares * squares).sum(1).sqrt()
+    levers = torch.view_as_real(normals * points.conj()) * freedom[:, None]
+    slopes = torch.cat([torch.view_as_real(normals), levers], 2)  # [P,M,4]: move, grow, turn
+    weighted = (slopes * (shares * (squares < caps.square()))[..., None]).mT
+    system = weighted @ slopes + 1e-5 * torch.eye(4, device=gap.device)  # a disc has no best turn
+    step = torch.linalg.solve_ex(system, weighted @ dot(offsets, normals)[..., None])[0][..., 0]
+    return gap, to_complex(step[:, :2]), to_complex(step[:, 2:]).exp()
+
+
+def _offsets(shapes: Bodies, onto: Bodies, stride: int) -> tuple[Tensor, Tensor]:
+    """From every `stride`th edge's middle to the nearest edge of `onto`, and that edge's normal."""
+    # Direction counts in the choice, so that one side of a stroke is not laid on the other.
+    exact = torch.float64 if onto.edges.is_cuda else torch.float32  # TF32 would be too coarse
+    probes, targets = (
+        torch.view_as_real(torch.stack([side.middles, side.edges / 2], 2)).flatten(2).to(exact)
+        for side in (shapes, onto)
+    )
+    probes, norms = probes[:, ::stride], targets.square().sum(2).where(onto.lengths > 0, 1e30)
+
+    def choose(tile: slice) -> Tensor:
+        return norms[tile, None].baddbmm(probes[tile], targets[tile].mT, alpha=-2).min(2).indices
+
+    nearest = map_tiles(choose, len(norms), 16 * probes.shape[1] * norms.shape[1], norms.device)
+    edges = onto.edges.gather(1, nearest)
+    offsets = onto.middles.gather(1, nearest) - shapes.middles[:, ::stride]
+    along = (dot(offsets, edges) / dot(edges, edges)).clamp(-0.5, 0.5)
+    return offsets - along * edges, edges.sgn() * 1j

@@ -33,6 +33,10 @@ class Angular(Method[Histograms]):
     def of(cls, model: Model, invariance: Invariance) -> Self:
         return cls(model.scales, model.deviations, invariance)
 
+    @property
+    def unrelated(self) -> float:  # type: ignore[override]
+        return 2.15 * len(self.scales)
+
     def describe(self, shapes: Shapes) -> Histograms:
         return Histograms(histograms(shapes.lattice(), self.scales))
 

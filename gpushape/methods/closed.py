@@ -1,16 +1,16 @@
 """`pmms`, and its second look at both shapes after a closing, for any other method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from gpushape.compute.columns import Columns
-from gpushape.descriptors.embedding import Embedding
 from gpushape.geometry import Shapes
 from gpushape.geometry.closing import HULL_AREA, close_outlines
+from gpushape.geometry.lattice import as_complex
 from gpushape.methods.contexts import idsc
-from gpushape.methods.method import Method
+from gpushape.methods.method import Wrapping
 from gpushape.methods.model import Model
 from gpushape.options import Invariance
 
@@ -24,7 +24,7 @@ class PlainAndClosed(Columns):
 
 
 @dataclass(frozen=True)
-class WithClosing(Method[PlainAndClosed]):
+class WithClosing(Wrapping[PlainAndClosed]):
     """Makes a method forgive narrow cuts: min(base(shapes), alpha · base(closed shapes)).
 
     >>> forgiving = WithClosing(gpushape.methods.get_method("apbap"), radius=2, alpha=1.5)
@@ -32,23 +32,18 @@ class WithClosing(Method[PlainAndClosed]):
     torch.Size([8, 8])
     """
 
-    base: Method
     radius: int = 4
     times: int = 4
     alpha: float = 1.9
-
-    @property
-    def invariance(self) -> Invariance:  # type: ignore[override]
-        return self.base.invariance
-
-    def accepts_codes_of(self, embedding: Embedding) -> bool:
-        return self.base.accepts_codes_of(embedding)
 
     def closed(self, shapes: Shapes) -> Shapes:
         points = close_outlines(shapes.lattice(), self.radius, self.times, HULL_AREA).points
         for _ in range(_SMOOTHING):
             points = (points.roll(1, 1) + points.roll(-1, 1)) / 4 + points / 2
-        return Shapes.of(points)
+        closed = Shapes.of(points)  # on the first lattice, which its frame must allow for
+        unit = as_complex(closed.frame[:, 2:]) * as_complex(shapes.frame[:, 2:])
+        origin = shapes.placed(closed.frame[:, None, :2])[:, 0]
+        return replace(closed, frame=torch.cat([origin, torch.view_as_real(unit)], 1))
 
     def describe(self, shapes: Shapes) -> PlainAndClosed:
         return PlainAndClosed(self.base.describe(shapes), self.base.describe(self.closed(shapes)))

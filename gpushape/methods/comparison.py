@@ -3,7 +3,7 @@
 import cmath
 import math
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Unpack
 
 import torch
 from torch import Tensor
@@ -11,9 +11,12 @@ from torch import Tensor
 from gpushape.descriptors.views import view_sources
 from gpushape.errors import InputError
 from gpushape.geometry import POINTS, Contours, Shapes, ShapesLike, as_contours
+from gpushape.geometry.lattice import as_complex
+from gpushape.matching.alignment import Correspondence
 from gpushape.matching.nearest import code_distances
 from gpushape.methods.accurate import Accurate
 from gpushape.methods.contexts import ShapeContexts
+from gpushape.methods.cued import WithCues
 from gpushape.methods.method import Method
 from gpushape.methods.model import ModelLike, as_model
 from gpushape.methods.named import get_method
@@ -25,15 +28,24 @@ class Comparison:
     """The second shape lands on the first when mirrored (y → -y) if need be, turned and scaled."""
 
     distance: float
-    view: str  # the view that aligned best
+    view: str  # the view of the main rings that aligned best
     view_distances: dict[str, float]  # each view's cost, with its penalty
+    field_distance: float  # between the whole shapes' edge fields, at their best turn
     embedding_distance: float
     mirrored: bool
     rotation: float  # degrees from the x axis towards the y axis
     scale: float
-    first: Tensor  # [200,2]
-    second: Tensor  # [200,2], laid over the first
-    pairs: Tensor  # int64 [M,2]: corresponding points of the first and the second
+    first_rings: list[Tensor]  # those that were compared, each [P,2]
+    second_rings: list[Tensor]  # laid over the first's
+    pairs: Tensor  # int64 [M,2]: corresponding points of `first` and `second`
+
+    @property
+    def first(self) -> Tensor:
+        return self.first_rings[0]
+
+    @property
+    def second(self) -> Tensor:
+        return self.second_rings[0]
 
 
 def compare(
@@ -54,44 +66,58 @@ def compare(
     (0.0, True)
     """
     first = _single(a, "first")
-    both = Contours.cat([first, _single(b, "second").to(first.points.device)])
-    shapes, learned = Shapes.of(both), as_model(model)
+    both = Contours.cat([first, _single(b, "second").to(first.device)])
+    learned = as_model(model)
     chosen = get_method(method, learned, **flags)
+    whole = "rings" in chosen.sees and learned.format > 1 and not chosen.invariance.outer_only
+    shapes = Shapes.of(both) if whole else Shapes.of(both).outer()
     accurate = Accurate.of(learned, chosen.invariance)
     described = accurate.describe(shapes)
-    own: Any = described if chosen == accurate else chosen.describe(shapes)
+    own = described if chosen == accurate else chosen.describe(shapes)
     only = shapes.steps.new_zeros(1, 1, dtype=torch.int64)
 
-    views = learned.fusion.views
     costs = accurate.view_costs(described[:1], described[1:], only).flatten().tolist()
-    penalised = {view.name: view.penalty * cost for view, cost in zip(views, costs, strict=True)}
+    penalised = {
+        v.name: v.penalty * cost for v, cost in zip(learned.fusion.views, costs, strict=True)
+    }
     view = min(penalised, key=penalised.__getitem__)
-    if isinstance(chosen, ShapeContexts):
-        view, found = "plain", chosen.align(own[:1], own[1:])
+    field = accurate.turns(described[1:], described[:1], only)
+    rings = [list(map(as_complex, found if whole else found[:1])) for found in both.rings()]
+
+    if chosen.invariance.upright or len(rings[0]) + len(rings[1]) > 2:
+        # A disc or a frame aligns at any turn, so the pose is the field's.
+        mirrored, fixed = bool(field.mirrored), chosen.invariance.upright
+        ours, theirs = as_complex(shapes.frame[:, 2:]).angle().tolist()
+        turn = 0 if fixed else float(field.turn) + ours + (theirs if mirrored else -theirs)
+        moving = [ring.conj() if mirrored else ring for ring in rings[1]]
+        factor, shift = _settled(torch.cat(moving), torch.cat(rings[0]), turn, fixed)
+        nearest = (rings[0][0][:, None] - (moving[0] * factor + shift)).abs().argmin(1)
+        pairs = torch.stack([torch.arange(POINTS, device=nearest.device), nearest])
     else:
-        found = accurate.align(described[:1], described[1:], list(penalised).index(view))
+        if isinstance(
+            plain := chosen.base if isinstance(chosen, WithCues) else chosen, ShapeContexts
+        ):
+            view, found = (
+                "plain",
+                plain.align(plain.describe(shapes[:1]), plain.describe(shapes[1:])),
+            )
+        else:
+            found = accurate.align(described[:1], described[1:], list(penalised).index(view))
+        mirrored, pairs = bool(found.side[0]), _paired_points(found, shapes, view)
+        moving = [rings[1][0].conj() if mirrored else rings[1][0]]
+        factor, shift = _similarity(moving[0][pairs[1]], rings[0][0][pairs[0]])
 
-    mirrored, partner = bool(found.side[0]), found.partner[0]
-    places = torch.stack([torch.arange(len(partner), device=partner.device), partner])
-    places = places[:, partner >= 0] if (partner >= 0).sum() > 2 else places[:1].repeat(2, 1)
-    if mirrored:
-        places[0] = len(partner) - 1 - places[0]
-    on_view = ((places + 0.5) * (POINTS / len(partner))).round().long() % POINTS
-    pairs = view_sources(shapes.lattice(), view).gather(1, on_view)
-
-    z, w = torch.view_as_complex(both.points.contiguous())
-    w = w.conj().resolve_conj() if mirrored else w
-    factor, shift = _similarity(w[pairs[1]], z[pairs[0]])
     return Comparison(
         distance=float(chosen.rescore(own[:1], own[1:], only)),
         view=view,
         view_distances=penalised,
+        field_distance=float(field.distance),
         embedding_distance=float(code_distances(*described.codes.chunk(2))),
         mirrored=mirrored,
         rotation=math.degrees(cmath.phase(factor)),
         scale=abs(factor),
-        first=both.points[0],
-        second=torch.view_as_real(w * factor + shift),
+        first_rings=list(map(torch.view_as_real, rings[0])),
+        second_rings=[torch.view_as_real(ring * factor + shift) for ring in moving],
         pairs=pairs.T,
     )
 
@@ -99,15 +125,38 @@ def compare(
 def _single(shape: ShapesLike, which: str) -> Contours:
     contours = as_contours(shape)
     if len(contours) != 1:
-        raise InputError(
-            f"compare takes one shape on each side, but the {which} has {len(contours)}"
-        )
+        raise InputError(f"compare takes one shape a side, but the {which} has {len(contours)}")
     if not contours.valid[0]:
         raise InputError(f"the {which} shape is empty")
     return contours
 
 
-def _similarity(source: Tensor, target: Tensor) -> tuple[complex, complex]:
+def _paired_points(found: Correspondence, shapes: Shapes, view: str) -> Tensor:
+    """int64 [2,M]: the points of both main rings that the places of a view came from."""
+    partner = found.partner[0]
+    places = torch.stack([torch.arange(len(partner), device=partner.device), partner])
+    places = places[:, partner >= 0] if (partner >= 0).sum() > 2 else places[:1].repeat(2, 1)
+    if found.side[0]:
+        places[0] = len(partner) - 1 - places[0]
+    on_view = ((places + 0.5) * (POINTS / len(partner))).round().long() % POINTS
+    return view_sources(shapes.lattice(), view).gather(1, on_view)
+
+
+def _settled(source: Tensor, target: Tensor, turn: float, fixed: bool) -> tuple[complex, complex]:
+    """Like `_similarity`, for points that are not paired, starting from a turn."""
+    factor = cmath.rect(float(target.std() / source.std()), turn)
+    shift = complex(target.mean() - factor * source.mean())
+    for _ in range(12):
+        gaps = (target[:, None] - (source * factor + shift)).abs()
+        s, t = (
+            torch.cat([source, source[gaps.argmin(1)]]),
+            torch.cat([target[gaps.argmin(0)], target]),
+        )
+        factor, shift = _similarity(s, t, fixed)
+    return factor, shift
+
+
+def _similarity(source: Tensor, target: Tensor, upright: bool = False) -> tuple[complex, complex]:
     """target ≈ factor · source + shift, by least squares that discounts the worst pairs."""
     weights = torch.ones_like(source.real)
     for _ in range(4):
@@ -115,6 +164,7 @@ def _similarity(source: Tensor, target: Tensor) -> tuple[complex, complex]:
         origin, goal = (weights * source).sum(), (weights * target).sum()
         s, t = source - origin, target - goal
         factor = (weights * t * s.conj()).sum() / (weights * s.abs().square()).sum()
+        factor = factor.abs() if upright else factor
         miss = (t - factor * s).abs()
         weights = 1 / (1 + (miss / (2 * miss.median() + 1e-9 * t.abs().max())).square())
     return complex(factor), complex(goal - factor * origin)

@@ -41,6 +41,7 @@ class ShapeContexts(Method[Contexts]):
 
     inner: bool
     invariance: Invariance
+    unrelated = 0.41
 
     def describe(self, shapes: Shapes) -> Contexts:
         def features(tile: Tensor) -> Tensor:

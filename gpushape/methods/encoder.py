@@ -1,12 +1,14 @@
 """The embedding as a module."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from gpushape.compute.devices import cpu_for_mps
-from gpushape.descriptors.embedding import Embedding
+from gpushape.descriptors.projection import DIMENSIONS
 from gpushape.geometry import Shapes, ShapesLike, as_contours
-from gpushape.methods.model import ModelLike, as_model
+from gpushape.methods.model import ModelLike, as_model, embedding_of
 
 
 class ShapeEncoder(nn.Module):
@@ -19,26 +21,31 @@ class ShapeEncoder(nn.Module):
     torch.Size([8, 128])
     """
 
-    projection: Tensor
-    centre: Tensor
     output_like: Tensor
 
     def __init__(self, model: ModelLike = None) -> None:
         super().__init__()
         embedding = as_model(model).embedding
-        self.views, self.scales = embedding.views, embedding.scales
-        self.register_buffer("projection", embedding.projection.clone())
-        self.register_buffer("centre", embedding.centre.clone())
+        self.views, self.scales, _ = embedding.outline
+        for name, tensor in embedding.tensors().items():
+            self.register_buffer(name, tensor.clone())
         self.register_buffer("output_like", torch.empty(0, dtype=torch.float16), persistent=False)
 
     @cpu_for_mps
     def forward(self, shapes: ShapesLike) -> Tensor:
-        contours = as_contours(shapes)
-        if contours.points.is_cpu and self.projection.is_cuda:
-            contours = contours.to(self.projection.device)
-        embedding = Embedding(self.views, self.scales, self.projection, self.centre)
-        vectors = embedding.embed(Shapes.of(contours)).to(self.output_like.dtype)
-        return vectors.to(self.output_like.device) if vectors.is_cpu else vectors
+        contours, like = as_contours(shapes), self.output_like
+        if contours.points.is_cpu and like.is_cuda:
+            contours = contours.to(like.device)
+        embedding = embedding_of(self.views, self.scales, dict(self.named_buffers()))
+        vectors = embedding.embed(Shapes.of(contours)).to(like.dtype)
+        return vectors.to(like.device) if vectors.is_cpu else vectors
 
     def extra_repr(self) -> str:
-        return f"dimensions={len(self.centre)}, views={self.views}"
+        return f"dimensions={DIMENSIONS}, views={self.views}"
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:  # type: ignore[override]
+        """A checkpoint of a format 1 encoder makes this one such an encoder again."""
+        if f"{prefix}projection" in state and f"{prefix}blend_projection" not in state:
+            for name in dict(self.named_buffers()).keys() - {"projection", "centre", "output_like"}:
+                delattr(self, name)
+        super()._load_from_state_dict(state, prefix, *rest)

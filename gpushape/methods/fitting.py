@@ -5,9 +5,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from gpushape.descriptors.whitening import Whitening, second_moments
+from gpushape.descriptors.learning import Lesson, learn_embedding
+from gpushape.descriptors.whitening import KIN_WEIGHT, Whitening, second_moments
 from gpushape.errors import InputError
 from gpushape.geometry import Shapes, ShapesLike, as_contours, generate
+from gpushape.geometry.compound import generate_compound
 from gpushape.matching.nearest import Nearest
 from gpushape.methods.labels import Labels, labelled, sample_classes
 from gpushape.methods.model import Model
@@ -16,7 +18,6 @@ from gpushape.methods.scale_search import MOST_SHAPES, ScaleSearch
 
 SAMPLE = 4000  # shapes that the embedding learns from
 COPIES = 4  # random variations of each
-KIN_WEIGHT = 1.5  # of the differences between shapes of a kind, beside those between variations
 NEIGHBOURS = 10  # without labels, shapes are of a kind if each is among the other's nearest so many
 _SHORTLIST = 80
 # Generated shapes count as this many of the collection's, so that a small one cannot overfit.
@@ -50,15 +51,34 @@ def fit(shapes: ShapesLike, labels: Labels | None = None, *, seed: int = 0) -> M
         rows = sample_classes(classes, SAMPLE, generator)
         sample, pairs = Shapes.of(contours[members[rows]]), _classmates(classes[rows], generator)
 
-    whitening = Whitening(model.embedding.views, model.embedding.scales, device)
+    whitening = Whitening(model.embedding.outline.views, model.embedding.outline.scales, device)
     points = sample.lattice()
     own, features = whitening.variations(points, COPIES, generator), whitening.features(points)
     pairs = pairs[torch.randperm(len(pairs), generator=generator, device=device)[: 4 * SAMPLE]]
     kin = second_moments(features[pairs[:, 0]] - features[pairs[:, 1]]) / 2
     own = own._replace(within=own.within + KIN_WEIGHT * kin)
     prior = whitening.variations(generate(_PRIOR_SHAPES, seed, device), 2, generator)
-    scatter = own.blend(prior, _PRIOR_WEIGHT / (_PRIOR_WEIGHT + len(sample)))
-    return replace(model, embedding=whitening.solve(scatter, generator))
+    share = _PRIOR_WEIGHT / (_PRIOR_WEIGHT + len(sample))
+    outline = whitening.solve(own.blend(prior, share), generator)
+    lessons = (
+        Lesson(points.double(), sample.edges(), 2, 1 - share, pairs),
+        Lesson(*generate_compound(_PRIOR_SHAPES, seed, device), 2, share),
+    )
+    embedding = learn_embedding(outline, model.embedding.filters, lessons, generator)
+    return replace(model, embedding=embedding)
+
+
+def with_field(model: Model) -> Model:
+    """A format 1 model as format 2: what it learned of outlines, joined to the edge field."""
+    default, outline = Model.default(), model.embedding.outline
+    if model.field_fusion:
+        return model
+    embedding = default.embedding
+    if outline != embedding.outline:
+        lesson = Lesson(*generate_compound(SAMPLE), 2)
+        generator = torch.Generator().manual_seed(0)
+        embedding = learn_embedding(outline, embedding.filters, [lesson], generator)
+    return replace(default, scales=model.scales, deviations=model.deviations, embedding=embedding)
 
 
 def _mutual_neighbours(shapes: Shapes) -> Tensor:

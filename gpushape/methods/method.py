@@ -1,6 +1,7 @@
 """What every method offers: a way to describe shapes, and a way to compare descriptions."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import ClassVar, Generic, Literal, TypeVar
 
 from torch import Tensor
@@ -22,6 +23,9 @@ class Method(ABC, Generic[D]):
     # How an index finds its matches: the nearest codes are the answer, or are a shortlist to
     # re-score, or play no part because every stored shape is described.
     first_stage: ClassVar[Literal["codes", "shortlist", "everything"]] = "shortlist"
+    # Which of "rings", "pose" and "size" it can judge by itself.
+    sees: ClassVar[tuple[str, ...]] = ()
+    unrelated: ClassVar[float] = 1.0  # a typical distance between unrelated shapes
     invariance: Invariance
 
     def accepts_codes_of(self, embedding: Embedding) -> bool:
@@ -38,3 +42,25 @@ class Method(ABC, Generic[D]):
     def distances(self, a: D, b: D) -> Tensor:
         """All pairs, float32 [M,N]. Passing one object twice halves the work."""
         return all_pairs(self.rescore, a, b, DESCRIBED_BYTES)
+
+
+@dataclass(frozen=True)
+class Wrapping(Method[D]):
+    """A method that adds to another."""
+
+    base: Method
+
+    @property
+    def invariance(self) -> Invariance:  # type: ignore[override]
+        return self.base.invariance
+
+    @property
+    def sees(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.base.sees
+
+    @property
+    def unrelated(self) -> float:  # type: ignore[override]
+        return self.base.unrelated
+
+    def accepts_codes_of(self, embedding: Embedding) -> bool:
+        return self.base.accepts_codes_of(embedding)

@@ -1,10 +1,11 @@
 """A model: every learned or tuned setting that the methods use, in one small file."""
 
 import json
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import safetensors.torch
 import torch
@@ -12,13 +13,13 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from gpushape.descriptors.angular import Scale, first_bins
-from gpushape.descriptors.embedding import Embedding
+from gpushape.descriptors.embedding import Blend, Embedding
+from gpushape.descriptors.outline import OutlineEmbedding
+from gpushape.descriptors.projection import Projection
 from gpushape.errors import InputError
-from gpushape.geometry import Shapes
 from gpushape.matching.alignment import Band
 from gpushape.outputs import PathLike, atomic_write, check_output
 
-FORMAT = 1
 MAX_BYTES = 1 << 26
 DEFAULT_PATH = Path(__file__).with_name("default.safetensors")
 _FUSION_KEYS = ("views", "embedding_share", "least_detail", "places", "steps", "band")
@@ -32,7 +33,7 @@ class View(NamedTuple):
 
 
 class Fusion(NamedTuple):
-    """distance = (min(penalty · cost) + Σ share · cost + embedding_share · fast) / detail
+    """outline = (min(penalty · cost) + Σ share · cost + embedding_share · fast) / detail
 
     Intricate shapes of one kind lie farther apart than plain ones. `detail` makes up for that: it
     is `least_detail` plus the pair's mean spread of features along the first view.
@@ -46,7 +47,22 @@ class Fusion(NamedTuple):
     band: Band
 
 
-@dataclass(frozen=True, eq=False)
+class FieldFusion(NamedTuple):
+    """distance = (1 - share) · outline + share · gain · min(field, cap) + embedding_share · fast
+
+    Fields farther apart than the cap are unrelated, and then only the outlines can tell, since
+    limbs may have moved.
+    """
+
+    lone_share: float  # between shapes of one ring
+    compound_share: float  # between compound shapes, and between any that are upright
+    gain: float
+    cap: float
+    upright_cap: float
+    embedding_share: float
+
+
+@dataclass(frozen=True)
 class Model:
     """The learned and tuned settings of the methods. `fit` makes one for your own collection.
 
@@ -59,6 +75,11 @@ class Model:
     deviations: tuple[float, ...]  # of each scale's χ²
     embedding: Embedding  # of `fast` and `accurate`
     fusion: Fusion  # of `accurate`
+    field_fusion: FieldFusion | None  # format 1 has none
+
+    @property
+    def format(self) -> int:
+        return 2 if self.field_fusion else 1
 
     @classmethod
     @cache
@@ -81,15 +102,15 @@ class Model:
             file.write(self.to_bytes())
 
     def to_bytes(self) -> bytes:
-        embedding = self.embedding
+        outline = self.embedding.outline
         recipe = {
-            "format": FORMAT,
+            "format": self.format,
             "deviations": dict(zip(map(str, self.scales), self.deviations, strict=True)),
-            "embedding": {"views": embedding.views, "scales": list(map(str, embedding.scales))},
+            "embedding": {"views": outline.views, "scales": list(map(str, outline.scales))},
             "fusion": dict(zip(_FUSION_KEYS, self.fusion, strict=True)),
-        }
+        } | ({"field": self.field_fusion._asdict()} if self.field_fusion else {})
         text = torch.frombuffer(bytearray(json.dumps(recipe).encode()), dtype=torch.uint8)
-        tensors = {"recipe": text, "projection": embedding.projection, "centre": embedding.centre}
+        tensors = {"recipe": text, **self.embedding.tensors()}
         return safetensors.torch.save({name: x.contiguous() for name, x in tensors.items()})
 
     @classmethod
@@ -97,38 +118,14 @@ class Model:
         try:
             tensors = safetensors.torch.load(data)
             recipe = json.loads(tensors["recipe"].numpy().tobytes())
-            if recipe["format"] == FORMAT:
-                return cls._from_recipe(recipe, tensors["projection"], tensors["centre"])
+            if load := _LOADERS.get(recipe["format"]):
+                scales, deviations = zip(*recipe["deviations"].items(), strict=True)
+                embedding, field_fusion = load(recipe, tensors)
+                chosen = tuple(map(Scale.parse, scales))
+                return cls(chosen, deviations, embedding, _fusion(recipe["fusion"]), field_fusion)
         except (SafetensorError, KeyError, TypeError, ValueError) as error:
             raise InputError("not a gpushape model, or a damaged one") from error
         raise InputError(f"the model has format {recipe['format']}, which needs a newer gpushape")
-
-    @classmethod
-    def _from_recipe(cls, recipe: dict, projection: Tensor, centre: Tensor) -> Self:
-        views = tuple(recipe["embedding"]["views"])
-        fusion = Fusion(*(recipe["fusion"][key] for key in _FUSION_KEYS))
-        scales = tuple(map(Scale.parse, recipe["embedding"]["scales"]))
-        if projection.shape != (len(centre), len(views) * first_bins(scales)[-1]):
-            raise ValueError("the projection does not fit the recipe")
-        return cls(
-            tuple(map(Scale.parse, recipe["deviations"])),
-            tuple(recipe["deviations"].values()),
-            Embedding(views, scales, projection, centre),
-            fusion._replace(
-                views=tuple(View(*view) for view in fusion.views),
-                spans=tuple(fusion.spans),
-                band=Band(*fusion.band),
-            ),
-        )
-
-    def encode(self, shapes: Shapes) -> Shapes:
-        return replace(shapes, codes=self.embedding.codes(shapes))
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Model) and self.to_bytes() == other.to_bytes()
-
-    def __hash__(self) -> int:
-        return hash(self.to_bytes())
 
 
 ModelLike = Model | PathLike | None
@@ -138,3 +135,45 @@ def as_model(model: ModelLike) -> Model:
     if model is None:
         return Model.default()
     return model if isinstance(model, Model) else Model.load(model)
+
+
+def embedding_of(
+    views: tuple[str, ...], scales: tuple[Scale, ...], tensors: dict[str, Tensor]
+) -> Embedding:
+    """From `Embedding.tensors`. Format 1 has no filters, and judges pose by the default's."""
+
+    def learned(prefix: str) -> Projection:
+        matrix, centre = tensors[f"{prefix}projection"], tensors[f"{prefix}centre"]
+        if len(matrix) != len(centre):
+            raise ValueError("a projection does not fit its centre")
+        return Projection(matrix, centre)
+
+    outline = OutlineEmbedding(views, scales, learned(""))
+    if outline.projection.matrix.shape[1:] != (len(views) * first_bins(scales)[-1],):
+        raise ValueError("the projection does not fit the recipe")
+    if "blend_projection" not in tensors:
+        return Embedding(outline, Model.default().embedding.filters, None)
+    return Embedding(outline, learned("filters_"), Blend(learned("field_"), learned("blend_")))
+
+
+def _format_1(recipe: dict[str, Any], tensors: dict[str, Tensor]) -> tuple[Embedding, None]:
+    views, scales = recipe["embedding"]["views"], recipe["embedding"]["scales"]
+    return embedding_of(tuple(views), tuple(map(Scale.parse, scales)), tensors), None
+
+
+def _format_2(recipe: dict[str, Any], tensors: dict[str, Tensor]) -> tuple[Embedding, FieldFusion]:
+    if "blend_projection" not in tensors:
+        raise KeyError("blend_projection")
+    return _format_1(recipe, tensors)[0], FieldFusion(**recipe["field"])
+
+
+def _fusion(stored: dict[str, Any]) -> Fusion:
+    views, share, least_detail, places, spans, band = (stored[key] for key in _FUSION_KEYS)
+    aligned = tuple(View(*view) for view in views)
+    return Fusion(aligned, share, least_detail, places, tuple(spans), Band(*band))
+
+
+_LOADERS: dict[int, Callable[..., tuple[Embedding, FieldFusion | None]]] = {
+    1: _format_1,
+    2: _format_2,
+}

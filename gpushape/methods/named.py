@@ -4,6 +4,7 @@ from pkgutil import resolve_name
 from typing import Unpack
 
 from gpushape.errors import InputError
+from gpushape.methods.cued import WithCues
 from gpushape.methods.method import Method
 from gpushape.methods.model import ModelLike, as_model
 from gpushape.options import METHODS, Flags, Invariance, check_choice
@@ -22,4 +23,7 @@ def get_method(name: str | Method, model: ModelLike = None, **flags: Unpack[Flag
             raise InputError(f"the method was made with other flags; give {flags} to get_method")
         return name
     check_choice("method", name, tuple(METHODS))
-    return resolve_name(METHODS[name])(as_model(model), invariance)
+    learned = as_model(model)
+    return WithCues.where_needed(
+        resolve_name(METHODS[name])(learned, invariance), learned.embedding
+    )

@@ -9,7 +9,7 @@ import numpy as np
 from gpushape.errors import InputError
 from gpushape.geometry import close
 from gpushape.io import Examined
-from gpushape.report.svg import Outline, as_array
+from gpushape.report.svg import Drawn, Outline, as_array, as_rings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,12 +36,12 @@ def inspection(examined: Sequence[Examined]) -> "Figure":
         if shape.mask is not None:
             _show(mask, "mask", shape.mask, shape.offset, vmin=0, vmax=1)
         if shape.contours:
-            points = as_array(shape.contours.points[0])
+            [rings] = shape.contours.rings()
             for axes in (picture, mask):
                 if axes.images:
-                    axes.fill(*points.T, fill=False, edgecolor=_ACCENT, linewidth=1)
-            _draw(outline, points, _ACCENT, title="outline")
-            _draw(closed, as_array(close(shape.contours).points[0]), _BLUE, title="closed view")
+                    _patch(axes, rings, fill=False, edgecolor=_ACCENT, linewidth=1)
+            _draw(outline, rings, _ACCENT, title="shape")
+            _draw(closed, close(shape.contours).points[0], _BLUE, title="closed view")
         lines = [f"{name}: {value}" for name, value in shape.choices.items()]
         _title(words, _wrap(shape.id, 30), loc="left", weight="bold")
         text = "\n".join(_wrap(line, 36, subsequent_indent="   ") for line in lines)
@@ -50,23 +50,23 @@ def inspection(examined: Sequence[Examined]) -> "Figure":
 
 
 def comparison(
-    first: Outline,
-    second: Outline,
+    first: Drawn,
+    second: Drawn,
     pairs: Outline | None = None,
     names: tuple[str, str] = ("first", "second"),
     caption: str = "",
 ) -> "Figure":
-    """Overlays two outlines that are already aligned.
+    """Overlays two shapes that are already aligned.
 
     Args:
-        pairs: Corresponding points, as indices [M,2] into the two. A negative index means no match.
+        pairs: Corresponding points, as indices [M,2] into the main rings, or -1 for no match.
     """
     figure = _figure(7, 7)
     axes = figure.subplots()
     axes.set_axis_off()
-    a, b = as_array(first), as_array(second)
-    for points, colour in ((a, _BLUE), (b, _ACCENT)):
-        _draw(axes, points, colour)
+    a, b = as_rings(first)[0], as_rings(second)[0]
+    for shape, colour in ((first, _BLUE), (second, _ACCENT)):
+        _draw(axes, shape, colour)
     labels = [_wrap(name, 40).replace("$", r"\$") for name in names]
     figure.legend(axes.patches, labels, loc="outside upper center", ncols=2, frameon=False)
     if pairs is not None:
@@ -96,8 +96,17 @@ def _show(
     _title(axes, f"{title}, {width}×{height}")
 
 
-def _draw(axes: "Axes", points: np.ndarray, colour: str, title: str = "") -> None:
-    axes.fill(*points.T, facecolor=(colour, 0.15), edgecolor=colour, linewidth=1.4)
+def _patch(axes: "Axes", shape: Drawn, **style: Any) -> None:
+    from matplotlib.patches import PathPatch
+    from matplotlib.path import Path
+
+    loops = (Path(np.concatenate([ring, ring[:1]]), closed=True) for ring in as_rings(shape))
+    axes.add_patch(PathPatch(Path.make_compound_path(*loops), **style))
+
+
+def _draw(axes: "Axes", shape: Drawn, colour: str, title: str = "") -> None:
+    _patch(axes, shape, facecolor=(colour, 0.15), edgecolor=colour, linewidth=1.4)
+    axes.autoscale_view()
     axes.set_aspect("equal", adjustable="datalim")
     axes.yaxis.set_inverted(True)
     _title(axes, title)

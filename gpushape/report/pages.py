@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gpushape.report import svg
-from gpushape.report.svg import Outline
+from gpushape.report.svg import Drawn
 
 _WORST_CLASSES = 12
 
@@ -16,7 +16,7 @@ class Card:
     """One shape in a gallery."""
 
     id: str | int
-    outline: Outline
+    outline: Drawn
     distance: float | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
 
@@ -35,7 +35,7 @@ class ClassScore:
     label: str
     score: float  # from 0 to 100
     count: int
-    outline: Outline | None = None  # of one member
+    outline: Drawn | None = None  # of one member
     confused_with: str | None = None
 
 
@@ -43,7 +43,7 @@ def gallery_page(title: str, sections: Sequence[Section], summary: str = "") -> 
     """A page of search results, duplicate groups or outliers."""
     drawings: dict[str, int] = {}  # a shape that many queries find is drawn once
 
-    def drawing(outline: Outline) -> int:
+    def drawing(outline: Drawn) -> int:
         return drawings.setdefault(svg.path(outline), len(drawings))
 
     return _render(

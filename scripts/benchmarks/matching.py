@@ -122,7 +122,9 @@ def nearest(setup: Setup) -> Iterator[Row]:
     count, model = max(2000, setup.size(cpu=1_000_000, cuda=1_000_000)), gpushape.Model.default()
     parts = torch.arange(count + 1000).split(50_000)
     outlines = (gpushape.generate(len(part), seed, setup.device) for seed, part in enumerate(parts))
-    codes = torch.cat([model.embedding.codes(gpushape.geometry.Shapes.of(x)) for x in outlines])
+    codes = torch.cat(
+        [get_method("fast", model).describe(gpushape.geometry.Shapes.of(x)).codes for x in outlines]
+    )
     queries, codes, keys = codes[:1000], codes[1000:], torch.arange(count, device=setup.device)
 
     def search() -> Tensor:

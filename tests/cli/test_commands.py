@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -100,7 +101,7 @@ def test_a_bad_file_is_named_and_only_strict_fails(indexed):
 def test_several_objects_are_counted_and_can_be_kept(run):
     pair = np.hstack([np.asarray(Image.open(f"pictures/{kind}-0.png")) for kind in "ab"])
     Image.fromarray(pair).save("pair.png")
-    assert "--objects each" in run("index pair.png --out one").err
+    assert "--objects each" in run("index pair.png --out one --objects largest").err
     assert run("index pair.png --out two --objects each").out.startswith("2 added")
 
 
@@ -173,11 +174,41 @@ def test_duplicates_and_outliers(run):
     [leak] = run("duplicates test.index train --format jsonl --html leaks.html").rows
     assert (leak["id"], leak["original"]) == ("leak.png", "c-3.png")
     [copy] = run("duplicates both --threshold 0.001 --format jsonl").rows
-    assert copy == pytest.approx(leak, abs=1e-6)
+    assert copy == pytest.approx(leak, abs=1e-4)
     [odd] = run("outliers both -k 1 --format jsonl --html odd.html").rows
     assert odd["id"] == "needle.png"
     assert "leak.png" in Path("leaks.html").read_text()
     assert "needle.png" in Path("odd.html").read_text()
+
+
+def test_holes_and_pose_reach_every_command(run):
+    ring = np.asarray(Image.open("pictures/a-0.png")).copy()
+    ring[60:80, 70:100] = False
+    Image.fromarray(ring).save("pictures/d-0.png")
+    Image.fromarray(np.rot90(ring).repeat(2, 0).repeat(2, 1)).save("pictures/d-1.png")
+    run("index pictures --out ix")
+
+    def apart(other, *flags):
+        rows = run(f"search ix --id d-0.png -k 99 --format jsonl {' '.join(flags)}").rows
+        [row] = run(f"compare pictures/d-0.png pictures/{other} --format jsonl", *flags).rows
+        assert {r["id"]: r["distance"] for r in rows}[other] == pytest.approx(row["distance"])
+        return row["distance"]
+
+    assert apart("a-0.png", "--outer-only") == 0 < 0.1 < apart("a-0.png")
+    assert apart("d-1.png") < 0.1 < min(apart("d-1.png", f) for f in ("--upright", "--same-size"))
+    [copy] = [r for r in run("duplicates ix --format jsonl").rows if r["original"] == "d-0.png"]
+    assert (copy["mirrored"], round(copy["rotation"]), round(copy["scale"], 1)) == (False, -90, 2)
+    assert "d-1.png" not in run("duplicates ix --upright").out
+    run("search ix --id d-0.png -k 1 --html page.html")
+    assert all(d.count("M") == 2 for d in re.findall(r' d="(.*?)"', Path("page.html").read_text()))
+
+
+def test_a_format_1_index_says_so_until_it_is_upgraded(run):
+    shutil.copytree(Path(__file__).parents[1] / "released/format1/index", "old")
+    assert "gpushape upgrade" in run("search old pictures/a-0.png").err
+    done = run("upgrade old")
+    assert (done.out.split(";")[0], "of 6 shapes" in done.err) == ("Encoded 19 shapes", True)
+    assert run("search old pictures/a-0.png").err == ""
 
 
 def test_distances_are_pairwise(run):

@@ -88,7 +88,7 @@ def test_the_choice_of_kernel_is_logged_and_leaves_the_environment_alone(caplog)
     with caplog.at_level("INFO", "gpushape.kernels"):
         for policy in ("never", "always", "always"):
             with kernels(policy):
-                resample(outlines)
+                resample(outlines, margin=False)
                 assert os.environ == before
     assert caplog.messages == [
         "sample_rings on cpu: torch (the policy is never)",

@@ -29,7 +29,7 @@ def cases():
     from gpushape.descriptors import angular, contexts, inner
     from gpushape.geometry import Shapes, rolling
     from gpushape.geometry.lattice import subsample
-    from gpushape.geometry.resample import sample_rings
+    from gpushape.geometry.sampling import sample_rings
     from gpushape.matching import alignment, chi2, diffusion, nearest
 
     torch.manual_seed(0)
@@ -40,7 +40,7 @@ def cases():
     no_matches = torch.zeros(3, 0, dtype=torch.int64)
 
     rings = torch.cat([*generate(2), polygon("even_ell"), polygon("rectangle").flip(0)])
-    yield "resample", sample_rings, (rings, torch.tensor([0, 200, 400, 400, 406, 410]), 200)
+    yield "sampling", sample_rings, (rings, torch.tensor([0, 200, 400, 400, 406, 410]), 200)
     yield "angular", angular.histograms, (points, angular.GRID[::5])
     yield "inner", inner.shortest_paths, (subsample(points, 24),)
     yield "rolling", rolling.roll_disk, (points[:, ::2], torch.tensor([900.0, -400.0]).double())

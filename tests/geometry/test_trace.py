@@ -1,3 +1,5 @@
+from dataclasses import asdict
+
 import numpy as np
 import pytest
 import torch
@@ -9,7 +11,7 @@ from torchvision import tv_tensors
 from gpushape.compute import tiling
 from gpushape.compute.dispatch import kernels
 from gpushape.errors import InputError
-from gpushape.geometry import as_contours, trace
+from gpushape.geometry import Shapes, as_contours, trace
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -34,11 +36,29 @@ def awkward_masks():
     return [mask for mask in [*noise, *blobs, *solid, checkerboard, spiral(61)] if mask.any()]
 
 
-def largest_object(mask):
-    """By enclosed area, with scipy's labelling."""
+def pieces_of(mask):
+    """Each part with its holes filled, and each hole with its islands, by scipy's labelling."""
     labels, count = ndimage.label(mask, np.ones((3, 3)))
     objects = [labels == label for label in range(1, count + 1)]
-    return max(objects, key=lambda pixels: ndimage.binary_fill_holes(pixels).sum())
+    filled = list(map(ndimage.binary_fill_holes, objects))
+    least = max(f.sum() for f in filled) / 200
+    kept = [(o, f) for o, f in zip(objects, filled, strict=True) if f.sum() >= least]
+    holes = []
+    for pixels, whole in kept:
+        labels, count = ndimage.label(whole & ~pixels)
+        holes += [labels == label for label in range(1, count + 1)]
+    parts = sorted((f for _, f in kept), key=lambda f: -f.sum())
+    return sum(o for o, _ in kept) > 0, parts, [hole for hole in holes if hole.sum() >= least]
+
+
+def boundary(pixels, connected="high"):
+    (ring,) = find_contours(np.pad(pixels, 1), 0.5, fully_connected=connected)
+    return ring[:, ::-1] - 1
+
+
+def signed_area(ring):
+    x, y = ring.T
+    return float(x @ y.roll(-1) - y @ x.roll(-1)) / 2
 
 
 def distances_to_ring(points, ring):
@@ -52,17 +72,24 @@ def assert_matches_scikit_image(masks, device):
     contours = trace([torch.from_numpy(mask).to(device) for mask in masks])
     assert contours.points.device.type == device.type
     contours = contours.to("cpu")
-    for row, mask in enumerate(masks):
-        pixels = largest_object(mask)
-        filled = ndimage.binary_fill_holes(pixels)
-        (ring,) = find_contours(np.pad(filled, 1), 0.5, fully_connected="high")
-        ring = ring[:, ::-1] - 1
-        assert distances_to_ring(contours.points[row].numpy(), ring).max() < 1e-6
+    for row, (mask, (main, *others)) in enumerate(zip(masks, contours.rings(), strict=True)):
+        pixels, parts, holes = pieces_of(mask)
+        ring = boundary(parts[0])
+        assert distances_to_ring(main.numpy(), ring).max() < 1e-6
         length = np.linalg.norm(np.diff(ring, axis=0), axis=1).sum()
         assert float(contours.perimeter[row]) == pytest.approx(length)
         assert contours.area[row] == pixels.sum()
-        assert contours.holes[row] == ndimage.label(filled & ~pixels)[1]
+        assert (contours.holes[row], contours.parts[row]) == (len(holes), len(parts))
         assert contours.touches_border[row] == (pixels.sum() > pixels[1:-1, 1:-1].sum())
+
+        assert len(others) == len(holes) + len(parts) - 1
+        expected = {
+            True: list(map(boundary, parts[1:])),
+            False: [boundary(h, "low") for h in holes],
+        }
+        for found in others:
+            rings = expected[signed_area(found) > 0]
+            assert min(distances_to_ring(found.numpy(), ring).max() for ring in rings) < 1
 
 
 def test_awkward_masks_match_an_independent_tracer(device):
@@ -75,17 +102,21 @@ def test_real_masks_match_an_independent_tracer(data, device):
     assert_matches_scikit_image(masks, device)
 
 
+def assert_same(found, expected):
+    torch.testing.assert_close(asdict(found), asdict(expected))
+
+
 def test_kernel_and_definition_pick_the_same_samples(device):
     masks = [torch.from_numpy(mask).to(device) for mask in awkward_masks()]
     with kernels("never"):
         expected = trace([mask.cpu() for mask in masks])
-    torch.testing.assert_close(vars(trace(masks).to("cpu")), vars(expected))
+    assert_same(trace(masks).to("cpu"), expected)
 
 
 def test_tiles_do_not_change_the_result(monkeypatch):
     whole = trace(awkward_masks())
     monkeypatch.setattr(tiling, "CPU_BUDGET", 30_000)
-    torch.testing.assert_close(vars(trace(awkward_masks())), vars(whole))
+    assert_same(trace(awkward_masks()), whole)
 
 
 def test_specks_are_dropped_and_real_parts_counted(device):
@@ -95,6 +126,18 @@ def test_specks_are_dropped_and_real_parts_counted(device):
     contours = trace(masks)
     assert contours.parts.tolist() == [1, 2]
     assert contours.points.amin() == 29.5
+
+
+@pytest.mark.parametrize("kind", ["holes", "dots", "noise"])
+def test_a_busy_mask_keeps_a_bounded_number_of_points(device, kind):
+    mask = torch.ones(951, 951, dtype=torch.bool, device=device)
+    mask[1::3, 1::3] = False
+    noise = torch.rand(300, 300, generator=torch.Generator().manual_seed(0)).to(device) < 0.3
+    contours = trace({"holes": mask, "dots": ~mask, "noise": noise}[kind])
+    [rings] = contours.rings()
+    assert len(rings) == (1 if kind == "holes" else 256)
+    assert sum(map(len, rings)) < 2600
+    assert Shapes.of(contours).nbytes < 9000
 
 
 def test_an_empty_mask_keeps_its_row(device):

@@ -1,6 +1,10 @@
 """Small collections, and real child processes, for the index's tests."""
 
+import itertools
 import multiprocessing
+import os
+import signal
+import sys
 
 import numpy as np
 import torch
@@ -58,3 +62,18 @@ def exit_code(process):
     process.join(120)
     process.kill()
     return process.exitcode
+
+
+def die_at_step(step):
+    """Kills this process before its nth call that can change a file."""
+    steps = itertools.count()
+
+    def watch(frame, event, called):
+        if event != "c_call":
+            return
+        writes = called.__name__ in ("write", "fsync", "unlink", "mkdir", "connect", "close")
+        is_sql = called.__name__ == "execute" and not frame.f_locals["sql"].startswith("SELECT")
+        if (writes or is_sql or called is os.replace) and next(steps) == step:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    sys.setprofile(watch)

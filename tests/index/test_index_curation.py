@@ -1,7 +1,9 @@
 import math
+import pickle
 
 import pytest
 import torch
+from figures import drawn, face
 from index_support import outlines
 
 import gpushape
@@ -110,3 +112,57 @@ def test_mpeg7s_identical_pairs_are_found(data):
     original = {copy.id: copy.original for copy in index.duplicates()}
     assert len(pairs) == 3
     assert all(original[second] == original.get(first, first) for first, second in pairs)
+
+
+def test_copies_are_judged_whole_and_say_how_they_were_made(device):
+    z = face(192).to(device)
+    others = [
+        drawn(discs=[(48, 48, 42)], side=192),
+        drawn(discs=[(48, 48, 42), (48, 48, 20)], side=192),
+    ]
+    index = ShapeIndex(device=device)
+    index.add([z, *others, z.flip(0).rot90(-1), face(384)])
+    turned, larger = index.duplicates()
+    assert [tuple(copy)[:2] for copy in (turned, larger)] == [(3, 0), (4, 0)]
+    assert (turned.mirrored, turned.rotation, turned.scale) == pytest.approx((True, 90, 1), abs=0.1)
+    assert (larger.mirrored, larger.rotation, larger.scale) == pytest.approx((False, 0, 2), abs=0.3)
+    assert [copy.id for copy in index.duplicates(upright=True)] == [4]
+    assert [copy.id for copy in index.duplicates(same_size=True)] == [3]
+    assert [copy.id for copy in index.duplicates(outer_only=True)] == [1, 2, 3, 4]
+    assert pickle.loads(pickle.dumps(turned))._asdict() == turned._asdict()
+
+
+def test_thin_shapes_are_judged_by_their_thickness():
+    needles = [[(0, 0), (300, 0), (300, 2), (0, 2)], [(0, 0), (300, 0), (300, 4), (0, 4)]]
+    index = ShapeIndex()
+    index.add([*needles, [(0, 0), (300, 1.5), (300, 2), (0, 3.5)]])
+    assert index.duplicates() == []
+
+
+@pytest.mark.parametrize("between", [False, True])
+def test_small_flipped_copies_are_found_and_small_strangers_are_not(between):
+    shapes = (outlines(200) - 50) * 0.3
+    first, second = ShapeIndex(), ShapeIndex()
+    first.add(rasterize(shapes + 16.3, (32, 32)))
+    flipped = rasterize(shapes[:60] * torch.tensor([-1, 1]) + 15.6, (32, 32))
+    (second if between else first).add(flipped, range(200, 260))
+    found = second.duplicates(first) if between else first.duplicates()
+    right = sum(copy.id - copy.original == 200 for copy in found)
+    assert right >= 0.85 * max(60, len(found))
+
+
+def test_the_reported_cases_and_lvis(data):
+    def pairs(source):
+        index = ShapeIndex()
+        index.add(data / source)
+        return index, [(copy.original, copy.id) for copy in index.duplicates()]
+
+    assert pairs("reports/copies/different")[1] == []
+    assert (
+        len(pairs("reports/copies/comb")[1])
+        == len(pairs("reports/copies/polygon-and-rle.json")[1])
+        == 1
+    )
+    assert pairs("reports/copies/lvis.json")[1] == [("lvis.json#437", "lvis.json#443")]
+    index, found = pairs("formats/coco/lvis_val_100.json")
+    assert all(len({shape["image_id"] for shape in index.metadata(pair)}) == 1 for pair in found)

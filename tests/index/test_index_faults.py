@@ -11,7 +11,7 @@ import threading
 
 import numpy as np
 import pytest
-from index_support import assert_holds, exit_code, forked, outlines, picture_folder
+from index_support import assert_holds, die_at_step, exit_code, forked, outlines, picture_folder
 
 from gpushape.errors import StorageError
 from gpushape.index import ShapeIndex
@@ -42,21 +42,6 @@ def stored(tmp_path):
         index.add(SHAPES[5:6])
         index.remove(0)
     return tmp_path / "index"
-
-
-def die_at_step(step):
-    """Kills this process before its nth call that can change a file."""
-    steps = itertools.count()
-
-    def watch(frame, event, called):
-        if event != "c_call":
-            return
-        writes = called.__name__ in ("write", "fsync", "unlink", "mkdir", "connect", "close")
-        is_sql = called.__name__ == "execute" and not frame.f_locals["sql"].startswith("SELECT")
-        if (writes or is_sql or called is os.replace) and next(steps) == step:
-            os.kill(os.getpid(), signal.SIGKILL)
-
-    sys.setprofile(watch)
 
 
 def assert_old_or_new_and_recovers(path, change, new):

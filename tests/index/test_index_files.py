@@ -186,7 +186,9 @@ def test_a_file_of_many_shapes_stays_in_step(index, tmp_path):
 
 def test_other_options_replace_a_files_shapes(index, tmp_path):
     save(torch.nn.functional.pad(torch.hstack(list(masks(2))), [9] * 4), tmp_path / "two.png")
-    assert index.add(tmp_path / "two.png").several_objects == 1
+    assert (
+        index.add_files(tmp_path / "two.png", ReadOptions(objects="largest")).several_objects == 1
+    )
     assert counts(index.add_files(tmp_path / "two.png", ReadOptions(objects="each"))) == (
         2,
         0,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from figures import families
+from figures import drawn, face, families, with_holes
 from index_support import masks, outlines
 
 import gpushape
@@ -208,6 +208,39 @@ def test_a_search_keeps_its_state_and_holds_up_no_other_thread(tmp_path, monkeyp
         monkeypatch.setattr(gallery.Gallery, "read", interrupted)
         assert sorted(index.search(SHAPES[0]).ids[0]) == [0, 1, 2, 3]
         assert len(index) == 2
+
+
+@pytest.mark.parametrize("method", ["fast", "accurate", "apbap", "sc"])
+@pytest.mark.parametrize("flag", [None, "upright", "same_size", "outer_only"])
+def test_whole_shapes_are_searched_as_all_pairs_compare_them(device, method, flag):
+    shapes, flags = [*with_holes(20), *with_holes(10, 1, 50)], {flag: True} if flag else {}
+    index = ShapeIndex(device=device)
+    index.add(shapes)
+    nearest, order = gpushape.pairwise(shapes[:4], shapes, method, **flags).sort(stable=True)
+    for results in (
+        index.search(shapes[:4], 6, method, **flags),
+        index.search(None, 6, method, ids=range(4), **flags),
+    ):
+        assert results.ids == order[:, :6].tolist()
+        torch.testing.assert_close(results.distances, nearest[:, :6])
+
+
+@pytest.mark.parametrize("method", ["accurate", "sc"])
+def test_a_shortlist_follows_what_counts_as_a_difference(method):
+    """Every stored shape ties with the right one, unless the scan itself sees the difference."""
+    outline, index = torch.view_as_complex(SHAPES[0]), ShapeIndex()
+    poses = [
+        torch.polar(torch.tensor(1.5**n).double(), torch.tensor(k * 0.8).double())
+        for n in range(8)
+        for k in range(8)
+    ]
+    index.add([torch.view_as_real(outline * pose) for pose in poses])
+    assert index.search(None, 1, method, ids=43, shortlist=1, upright=True, same_size=True).ids == [
+        [43]
+    ]
+    index.add([face(), drawn(discs=[(48, 48, 41.5)])], ["face", "smaller"])
+    disc = drawn(discs=[(48, 48, 42)])
+    assert index.search(disc, 1, method, shortlist=1, outer_only=True).ids == [["face"]]
 
 
 def test_embeddings_are_not_taken_for_a_mask(index):

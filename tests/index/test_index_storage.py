@@ -9,8 +9,10 @@ import numpy as np
 import psutil
 import pytest
 import torch
+from figures import face, with_holes
 from index_support import assert_holds, masks, outlines
 
+from gpushape import trace
 from gpushape.errors import InputError, StorageError
 from gpushape.index import ShapeIndex
 from gpushape.index.storage.connections import file_uri
@@ -172,7 +174,7 @@ def test_a_newer_format_is_refused_untouched(tmp_path):
 @pytest.fixture
 def stored(tmp_path):
     with ShapeIndex(tmp_path / "index") as index:
-        index.add(outlines(6))
+        index.add([*outlines(5), face()])
     return tmp_path / "index"
 
 
@@ -252,6 +254,36 @@ def test_nothing_is_written_inside_an_index(stored, tmp_path):
 )
 def test_a_catalogues_address_names_no_host(path, uri):
     assert file_uri(path) == uri
+
+
+def test_all_rings_are_stored_and_exported(index, tmp_path):
+    batch = with_holes(30)
+    for rows in torch.arange(30).split(7):
+        index.add(batch[rows], rows)
+    index.remove(range(0, 30, 4))
+    index.compact()
+    ids = index.ids()
+    expected = trace(batch[ids]).rings()
+    assert max(map(len, expected)) > 2
+    torch.testing.assert_close(index.rings(ids[::-1])[::-1], expected, atol=0.05, rtol=0)
+    assert index.add(batch[ids], ids).unchanged == len(ids)
+
+    index.export(tmp_path / "all.npz")
+    index.export(tmp_path / "all.jsonl")
+    arrays, others = np.load(tmp_path / "all.npz"), [rings[1:] for rings in index.rings(ids)]
+    assert arrays["ring_counts"].tolist() == list(map(len, others))
+    assert arrays["ring_sizes"].tolist() == [len(ring) for rings in others for ring in rings]
+    assert np.array_equal(arrays["rings"], torch.cat([r for rings in others for r in rings]))
+    lines = map(json.loads, (tmp_path / "all.jsonl").read_text().splitlines())
+    assert [row["rings"] for row in lines] == [[r.tolist() for r in rings] for rings in others]
+
+
+def test_another_hole_makes_another_shape(index):
+    plain = face()
+    index.add(plain, "a")
+    plain[50:56, 44:52] = False
+    with pytest.raises(InputError, match="replace"):
+        index.add(plain, "a")
 
 
 def test_exports_hold_the_live_shapes(index, tmp_path):

@@ -166,7 +166,7 @@ def test_geojson_gives_one_item_a_feature(tmp_path):
     batch = io.load(path)
     assert batch.ids == [f"a.geojson#{key}" for key in "abcd"]
     assert batch.metadata == [{"a": [1]}, {}, {}, {}]
-    assert batch.contours.area.tolist() == pytest.approx([91, 16, 20, 1])
+    assert batch.contours.area.tolist() == pytest.approx([91, 20, 20, 1])
     assert batch.contours.holes.tolist() == [1, 0, 0, 0]
     assert batch.contours.parts.tolist() == [1, 2, 1, 1]
     assert [skip.reason for skip in batch.skipped] == [

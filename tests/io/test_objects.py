@@ -76,7 +76,7 @@ def test_the_ignore_value_is_no_object(tmp_path):
 
 def test_low_labels_are_not_thresholded_away(tmp_path):
     labels = np.array([0, 900, 1, 1000], np.uint16)[scene()]
-    (item,) = findings(save(Image.fromarray(labels), tmp_path / "a.png"))
+    (item,) = findings(save(Image.fromarray(labels), tmp_path / "a.png"), objects="whole")
     assert (item.shape == (labels > 0)).all()
 
 

@@ -122,7 +122,8 @@ def test_an_object_cut_by_the_frame_is_still_the_object(tmp_path, inverted):
 def test_masks_and_label_images_are_never_inverted(tmp_path):
     labels = np.where(X < 0, 1, 2).astype(np.uint8)
     labels[20:30, 20:50] = 0
-    assert (only_shape(save(Image.fromarray(labels), tmp_path / "a.png")) == (labels > 0)).all()
+    path = save(Image.fromarray(labels), tmp_path / "a.png")
+    assert (only_shape(path, objects="whole") == (labels > 0)).all()
     np.save(tmp_path / "a.npy", ~MASK)
     assert (only_shape(tmp_path / "a.npy") == ~MASK).all()
 

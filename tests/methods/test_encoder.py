@@ -1,4 +1,5 @@
 import io
+from pathlib import Path
 
 import pytest
 import torch
@@ -37,11 +38,18 @@ def test_an_empty_mask_gives_zeros(masks):
 
 def test_state_dict_carries_the_projection(masks):
     source, target, file = ShapeEncoder(), ShapeEncoder(), io.BytesIO()
-    source.projection.neg_()
-    source.centre.neg_()
+    source.blend_projection.neg_()
+    source.blend_centre.neg_()
     torch.save(source.state_dict(), file)
     target.load_state_dict(torch.load(io.BytesIO(file.getvalue())))
     assert torch.equal(target(masks), -ShapeEncoder()(masks))
+
+
+def test_a_format_1_checkpoint_gives_the_vectors_that_it_always_did(masks):
+    old = ShapeEncoder(Path(__file__).parents[1] / "released/format1/fitted.model")
+    assert set(old.state_dict()) == {"projection", "centre"}
+    (loaded := ShapeEncoder()).load_state_dict(old.state_dict())
+    assert torch.equal(loaded(masks), old(masks))
 
 
 @pytest.mark.parametrize("start", ["fork", "spawn"])

@@ -8,6 +8,8 @@ from figures import POLYGONS, polygon
 from gpushape import Model, pairwise, resample
 from gpushape.descriptors.angular import Scale
 from gpushape.descriptors.embedding import Embedding
+from gpushape.descriptors.outline import OutlineEmbedding
+from gpushape.descriptors.projection import Projection
 from gpushape.geometry import Shapes
 from gpushape.matching.alignment import Band
 from gpushape.methods.model import Fusion, View
@@ -20,12 +22,13 @@ def digest(tensor):
 def test_format_1_gives_the_answers_that_it_was_released_with(device, backend):
     scales, names = (Scale(0, 7), Scale(6, 3)), ("plain", "open 0.12, close 0.8, isotropic")
     projection = (torch.arange(128 * 176).square() % 251 - 125).view(128, 176).to(torch.int8)
-    embedding = Embedding(names, scales, projection, torch.arange(128).int())
+    outline = OutlineEmbedding(names, scales, Projection(projection, torch.arange(128).int()))
+    embedding = Embedding(outline, Model.default().embedding.filters, None)
     views = (View(names[0], 80, 1, 0.5), View(names[1], 55, 2))
     fusion = Fusion(views, 0.25, 0.1, 64, (1, 3, 5, 9, 15, 24, 37, 54), Band(8, 8))
-    model = Model.from_bytes(Model(scales, (1.0, 2.0), embedding, fusion).to_bytes())
+    model = Model.from_bytes(Model(scales, (1.0, 2.0), embedding, fusion, None).to_bytes())
 
     contours = resample([polygon(name).to(device) for name in sorted(POLYGONS)])
-    shapes = model.encode(Shapes.of(contours))
-    found = shapes.steps, shapes.codes, pairwise(contours, model=model)
+    shapes = model.embedding.encode(Shapes.of(contours))
+    found = shapes.steps, shapes.codes.form, pairwise(contours, model=model)
     assert list(map(digest, found)) == ["122db3895970", "a046d3f8e2f7", "24f64d0b9f86"]

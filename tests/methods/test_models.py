@@ -12,7 +12,8 @@ from gpushape.methods.labels import sample_classes
 def test_the_shipped_model_has_the_training_scripts_recipe():
     script = runpy.run_path(Path(__file__).parents[2] / "scripts" / "train_default_model.py")
     assert Model.default().fusion == script["FUSION"]
-    assert Model.default().embedding.views == script["EMBEDDING_VIEWS"]
+    assert Model.default().field_fusion == script["FIELD_FUSION"]
+    assert Model.default().embedding.outline.views == script["EMBEDDING_VIEWS"]
 
 
 def test_fitting_with_labels_helps_on_unseen_shapes(tmp_path, device):
@@ -49,7 +50,7 @@ def test_bad_model_files_are_refused(tmp_path):
         with pytest.raises(InputError, match="damaged"):
             Model.from_bytes(damaged)
     with pytest.raises(InputError, match="newer"):
-        Model.from_bytes(whole.replace(b'"format": 1', b'"format": 9'))
+        Model.from_bytes(whole.replace(b'"format": 2', b'"format": 9'))
     with pytest.raises(InputError, match="cannot read"):
         Model.load(tmp_path / "missing")
 

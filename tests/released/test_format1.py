@@ -51,9 +51,22 @@ def test_searches_give_the_released_answers(index, method):
 def test_the_index_can_be_changed(index):
     assert index.add(mask(40)).ids == [4]
     assert index.search(mask(40), 1)[0][0][:2] == (4, 0)
+    with pytest.warns(UserWarning, match="gpushape upgrade"):
+        index.replace(mask(40, hole=True), 4)
+    assert index.info()["format"] == 1
     index.compact()
     index.remove(4)
     assert_holds_the_release(index)
+
+
+@pytest.mark.parametrize("method", ["accurate", "fast"])
+def test_pose_and_size_can_be_asked_of_it(index, method):
+    for flags, altered in (
+        ("upright", mask(0).T),
+        ("same_size", mask(0).repeat(2, 0).repeat(2, 1)),
+    ):
+        found = index.search([mask(0), altered], 1, method, where="id=oak/0.png", **{flags: True})
+        assert found.distances[0] == 0 < 0.2 < found.distances[1]
 
 
 def test_the_fitted_model_gives_the_released_answers(device):
@@ -68,6 +81,7 @@ def test_the_fitted_model_gives_the_released_answers(device):
     np.testing.assert_allclose(vectors, ARRAYS["vectors"], atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:.*format 1")
 @pytest.mark.parametrize("objects", ["largest", "each"])
 def test_its_files_are_recognised_at_a_new_place(index, tmp_path, objects):
     write_sources(tmp_path / "moved")

@@ -26,10 +26,13 @@ def test_the_choices_made_are_told(scans):
     assert scan.choices == {
         "polarity": "dark on light",
         "threshold": "none: two levels",
-        "dropped parts": "1 smaller object and 1 speck",
-        "holes filled": "1",
+        "parts": "2",
+        "holes": "1",
+        "left out": "1 speck",
         "touches the border": "no",
     }
+    largest, *_ = examine(scans, ReadOptions(objects="largest"))
+    assert largest.choices["left out"] == "1 smaller object and 1 speck"
     assert blank.choices == {"skipped": "the picture is blank"} and blank.picture
     assert outline.picture is outline.mask is None and len(outline.contours) == 1
 
@@ -47,7 +50,7 @@ def test_an_inspection_shows_each_step_that_exists(scans):
 def test_a_cropped_mask_is_drawn_under_its_outline(scans):
     mask = inspection(examine(scans, ReadOptions(objects="each"), limit=2)[1:]).axes[1]
     assert list(mask.images[0].get_extent()) == [78.5, 110.5, 40.5, 18.5]
-    assert mask.patches[0].get_xy().min(0) == pytest.approx([79.5, 19.5])
+    assert mask.patches[0].get_path().vertices.min(0) == pytest.approx([79.5, 19.5])
 
 
 def test_a_comparison_joins_matched_points_with_y_down():

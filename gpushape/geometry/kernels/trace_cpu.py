@@ -6,34 +6,42 @@ import torch
 from numba.cpython.unsafe.numbers import trailing_zeros
 from torch import Tensor
 
+from gpushape.compute.ragged import Ragged
 from gpushape.compute.threads import in_threads
-from gpushape.geometry.trace import SPECK, Loops
+from gpushape.geometry.rings import NOISE, Found
+from gpushape.geometry.trace import Loops
 
 Array = np.ndarray
 
 
-def outer_loops(pixels: Tensor, sizes: Tensor) -> Loops:
+def find_loops(pixels: Tensor, sizes: Tensor, whole: bool) -> Loops:
     flat, shapes = pixels.view(torch.uint8).numpy(), sizes.numpy()
     starts = np.concatenate([[0], shapes.prod(1).cumsum()])
     measures = np.zeros((len(shapes), 5), np.int64)
-    rings: dict[int, Array] = {}
+    tiles: dict[int, tuple[Array, Array, Array]] = {}
 
     def run(tile: slice) -> None:
         bits = np.packbits(flat[starts[tile.start] : starts[tile.stop]], bitorder="little")
         words = np.append(bits, np.zeros(-len(bits) % 8, np.uint8)).view(np.int64)
-        rings[tile.start] = _trace(words, shapes[tile], measures[tile])
+        tiles[tile.start] = _trace(words, shapes[tile], whole, tile.start, measures[tile])
 
     in_threads(run, len(shapes), grain=16)
-    vertices = np.concatenate([rings[start] for start in sorted(rings)])
+    columns = zip(*(tiles[start] for start in sorted(tiles)), strict=True)
+    main, others, rings = (torch.from_numpy(np.concatenate(column)) for column in columns)
     counts, area, holes, parts, touches = torch.from_numpy(measures).T.contiguous()
-    bounds = torch.cat([counts.new_zeros(1), counts.cumsum(0)])
-    return Loops(torch.from_numpy(vertices), bounds, area, holes, parts, touches.bool())
+    lengths, owners, enclosed = rings.T.contiguous()
+    found = Found(Ragged(lengths, others), owners, enclosed)
+    return Loops(Ragged(counts, main), found, area, holes, parts, touches.bool())
 
 
 @numba.njit(nogil=True, cache=True)
-def _trace(words: Array, shapes: Array, measures: Array) -> Array:
-    """Fill `measures` and return the rings' vertices, end to end."""
-    vertices, used, first_bit = np.empty((0, 2), np.float32), 0, 0
+def _trace(
+    words: Array, shapes: Array, whole: bool, first_item: int, measures: Array
+) -> tuple[Array, Array, Array]:
+    """Fills `measures`. Returns the main loops' vertices, the others', and a row for each other."""
+    main, others = np.empty((0, 2), np.float32), np.empty((0, 2), np.float32)
+    rings = np.empty((0, 3), np.int64)
+    main_used = others_used = ring_count = first_bit = 0
     for item in range(len(shapes)):
         height, width = shapes[item, 0], shapes[item, 1]
         x, y = _cracks(words, first_bit, height, width)
@@ -41,27 +49,62 @@ def _trace(words: Array, shapes: Array, measures: Array) -> Array:
         if len(x) == 0:
             continue
         successor = _successors(x, y)
-        first = _choose_loop(x, successor, measures[item])
-        if used + 3 * len(x) > len(vertices):
-            grown = np.empty((2 * used + 3 * len(x), 2), np.float32)
-            for vertex in range(used):
-                grown[vertex, 0], grown[vertex, 1] = vertices[vertex, 0], vertices[vertex, 1]
-            vertices = grown
+        outer, enclosed, chosen = _loops(x, successor)
+        for first in range(len(x)):
+            if not enclosed[first]:
+                continue
+            large = abs(enclosed[first]) * NOISE >= enclosed[chosen]
+            measures[item, 3] += large and enclosed[first] > 0
+            in_large = enclosed[outer[first]] * NOISE >= enclosed[chosen]
+            if not (in_large if whole else outer[first] == chosen):
+                continue
+            measures[item, 1] += enclosed[first]
+            if first == chosen:
+                main = _with_room(main, main_used, 3 * len(x))
+                count, touches = _walk(x, y, successor, first, height, width, main[main_used:])
+                measures[item, 0], main_used = count, main_used + count
+            elif large:
+                others = _with_room(others, others_used, 3 * len(x))
+                count, touches = _walk(x, y, successor, first, height, width, others[others_used:])
+                rings = _with_room(rings, ring_count, 1)
+                rings[ring_count, 0], rings[ring_count, 1] = count, first_item + item
+                rings[ring_count, 2] = enclosed[first]
+                others_used, ring_count = others_used + count, ring_count + 1
+                measures[item, 2] += enclosed[first] < 0
+            else:
+                continue
+            measures[item, 4] |= touches
+    return main[:main_used], others[:others_used], rings[:ring_count]
 
-        crack, ring_start, touches = successor[first], used, False
-        while True:
-            here, row, there = x[crack], y[crack], x[successor[crack]]
-            touches |= (here == 0) | (here == width) | (row == 0) | (row == height - 1)
-            onward, line = 0.5 if there > here else -0.5, row + (crack & 1) - 0.5
-            vertices[used, 0], vertices[used, 1] = here - 0.5, row
-            vertices[used + 1, 0], vertices[used + 1, 1] = here - 0.5 + onward, line
-            vertices[used + 2, 0], vertices[used + 2, 1] = there - 0.5 - onward, line
-            used += 1 + min(abs(there - here), 2)  # keeps only the distinct ones
-            if crack == first:
-                break
-            crack = successor[crack]
-        measures[item, 0], measures[item, 4] = used - ring_start, touches
-    return vertices[:used]
+
+@numba.njit
+def _with_room(rows: Array, used: int, more: int) -> Array:
+    if used + more <= len(rows):
+        return rows
+    grown = np.empty((2 * (used + more), rows.shape[1]), rows.dtype)
+    source, target = rows.reshape(-1), grown.reshape(-1)
+    for cell in range(used * rows.shape[1]):
+        target[cell] = source[cell]
+    return grown
+
+
+@numba.njit
+def _walk(
+    x: Array, y: Array, successor: Array, first: int, height: int, width: int, vertices: Array
+) -> tuple[int, bool]:
+    """Writes one loop's vertices, and returns how many, and whether it touches the frame."""
+    crack, used, touches = successor[first], 0, False
+    while True:
+        here, row, there = x[crack], y[crack], x[successor[crack]]
+        touches |= (here == 0) | (here == width) | (row == 0) | (row == height - 1)
+        onward, line = 0.5 if there > here else -0.5, row + (crack & 1) - 0.5
+        vertices[used, 0], vertices[used, 1] = here - 0.5, row
+        vertices[used + 1, 0], vertices[used + 1, 1] = here - 0.5 + onward, line
+        vertices[used + 2, 0], vertices[used + 2, 1] = there - 0.5 - onward, line
+        used += 1 + min(abs(there - here), 2)  # keeps only the distinct ones
+        if crack == first:
+            return used, touches
+        crack = successor[crack]
 
 
 @numba.njit(nogil=True, cache=True, error_model="numpy")
@@ -121,10 +164,10 @@ def _key(x: Array, y: Array, crack: int, below: int) -> int:
 
 
 @numba.njit(nogil=True, cache=True)
-def _choose_loop(x: Array, successor: Array, measures: Array) -> int:
-    """Return the first crack of the largest loop, and note its area, holes and parts."""
-    outer = np.full(len(x), -1, np.int32)  # the first crack of the object's outer loop
-    enclosed = np.zeros(len(x), np.int32)  # at each loop's first crack
+def _loops(x: Array, successor: Array) -> tuple[Array, Array, int]:
+    """Each crack's outer loop, each loop's area, and the largest loop, all by first cracks."""
+    outer = np.full(len(x), -1, np.int32)
+    enclosed = np.zeros(len(x), np.int32)
     chosen = 0
     for first in range(len(x)):
         if outer[first] >= 0:
@@ -137,9 +180,4 @@ def _choose_loop(x: Array, successor: Array, measures: Array) -> int:
         enclosed[first] = area
         if area > enclosed[chosen]:
             chosen = first
-    for first in range(len(x)):
-        if enclosed[first]:
-            measures[1] += enclosed[first] * (outer[first] == chosen)
-            measures[2] += enclosed[first] < 0 and outer[first] == chosen
-            measures[3] += enclosed[first] * SPECK >= enclosed[chosen]
-    return chosen
+    return outer, enclosed, chosen

@@ -3,11 +3,14 @@
 Shapes are taken in the order of adding. One that overlays an earlier original within the threshold
 is its duplicate; any other is an original itself. So groups never chain: each duplicate is close to
 the very shape that would be kept in its place.
+
+Originals are proposed by their codes. Pixels shake the codes of small shapes, so those get a second
+round, with originals proposed by their extents.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,25 +19,37 @@ from torch import Tensor
 from gpushape.errors import InputError
 from gpushape.geometry import Shapes
 from gpushape.index.searching.scan import nearest_codes
-from gpushape.index.storage.gallery import Gallery, has_room
+from gpushape.index.storage.gallery import Gallery, KeyedCodes, has_room
 from gpushape.index.storage.records import Id
 from gpushape.index.storage.snapshot import Snapshot
+from gpushape.matching.bodies import extent_codes, is_small
 from gpushape.matching.nearest import Nearest, code_distances
-from gpushape.matching.overlay import overlay_gaps
-from gpushape.methods import Model
+from gpushape.matching.overlay import overlay
+from gpushape.methods.fast import Fast
 from gpushape.options import Invariance
 
-THRESHOLD = 0.013  # of the RMS radius; scripts/benchmarks/indexing.py measures what it finds
-CANDIDATES = 4  # the originals with the nearest codes, which are then overlaid
+THRESHOLD = 0.013  # scripts/benchmarks/indexing.py measures what it finds
+CANDIDATES = 4  # the originals that are proposed, and then overlaid
 _RUN_ROWS = 2048
 
-Link = tuple[int, int, float]  # the key of a duplicate, that of its original, and their gap
+Links = dict[int, tuple[int, list[float]]]  # a duplicate's key -> its original's, and the overlay
 
 
-class Duplicate(NamedTuple):
+class _Pair(NamedTuple):
     id: Id
     original: Id
-    distance: float  # the RMS gap between the overlaid outlines, as a share of the RMS radius
+    distance: float  # the gap between the overlaid shapes
+
+
+class Duplicate(_Pair):
+    """Unpacks as (id, original, distance). The attributes take the original onto the copy."""
+
+    mirrored: bool  # y → -y, before the turn
+    rotation: float  # degrees from the x axis towards the y axis
+    scale: float
+
+    def _asdict(self) -> dict[str, Any]:  # type: ignore[misc]
+        return super()._asdict() | vars(self)
 
 
 @dataclass(frozen=True)
@@ -46,102 +61,150 @@ class Rule:
         if not 0 <= self.threshold < 1:
             raise InputError(f"threshold must be at least 0 and below 1, not {self.threshold!r}")
 
-    def gaps(self, steps: Tensor, candidates: Tensor) -> Tensor:
-        """Steps [M,n,2] and [M,K,n,2] -> [M,K], which is inf wherever it exceeds the threshold."""
-        pairs = steps[:, None].expand_as(candidates).flatten(0, 1), candidates.flatten(0, 1)
-        gaps = overlay_gaps(*pairs, self.invariance.mirror, self.threshold).view(
-            candidates.shape[:2]
-        )
-        return gaps.where(gaps <= self.threshold, torch.inf)
+    def seen(self, shapes: Shapes) -> Shapes:
+        return shapes.outer() if self.invariance.outer_only else shapes
+
+    def overlays(self, copies: Shapes, originals: Shapes, offered: Tensor) -> Tensor:
+        """Each copy on its own rows [M,K] of `originals`, or none where that is -1: [M,K,4]."""
+        row, column = (offered >= 0).nonzero(as_tuple=True)
+        found = torch.full((*offered.shape, 4), torch.inf, dtype=torch.float64, device=row.device)
+        pairs = (replace(s, codes=None, outer_codes=None, margin=None) for s in (copies, originals))
+        a, b = (s[rows] for s, rows in zip(pairs, (row, offered[row, column]), strict=True))
+        found[row, column] = overlay(a, b, self.threshold, self.invariance)
+        return found
 
 
 def find_within(snapshot: Snapshot, rule: Rule) -> list[Duplicate]:
-    gallery = snapshot.gallery
-    if not gallery.count:
-        return []
-    width = gallery.codes_of(gallery.keys()[:1]).shape[1]
-    home = gallery.device if has_room(gallery.device, gallery.count * width) else "cpu"
-    original_codes = torch.empty(gallery.count, width, dtype=torch.int8, device=home)
-    original_keys = torch.empty(gallery.count, dtype=torch.int64, device=home)
-    originals = 0
-    links: list[Link] = []
-    for keys, shapes in _runs(gallery):
-        codes, steps = cast(Tensor, shapes.codes), shapes.steps
-        if originals:
-            nearest = Nearest(codes, CANDIDATES)
-            nearest.scan(original_codes[:originals], original_keys[:originals])
-            found, rest = _confirm(rule, keys, steps, nearest.result()[1], gallery)
-            links += found
-            keys, codes, steps = keys[rest], codes[rest], steps[rest]
-        if len(keys):
-            found, kept = _among_themselves(rule, keys.tolist(), codes, steps)
-            links += found
-            fresh = slice(originals, originals + len(kept))
-            original_codes[fresh], original_keys[fresh] = codes[kept], keys[kept]
-            originals = fresh.stop
+    gallery, keys = snapshot.gallery, snapshot.gallery.keys()
+    coder, small = Fast(snapshot.model.embedding, rule.invariance), [keys[:0]]
+
+    def noting_small(run: np.ndarray, shapes: Shapes) -> Tensor:
+        small.append(run[is_small(shapes).cpu().numpy()])
+        return coder.codes(shapes)
+
+    links = _sweep(gallery, rule, keys, noting_small, set())
+    rest = np.setdiff1d(np.concatenate(small), list(links))
+    originals = {original for original, _ in links.values()}
+    links |= _sweep(gallery, rule, rest, lambda _, shapes: extent_codes(shapes), originals)
     return _named(links, snapshot, snapshot)
 
 
-def find_between(
-    snapshot: Snapshot, reference: Snapshot, model: Model, rule: Rule
-) -> list[Duplicate]:
-    """Every shape of `reference`, which was built with `model`, counts as an original."""
-    gallery = reference.gallery
-    links: list[Link] = []
-    for keys, shapes in _runs(snapshot.gallery) if gallery.count else ():
-        shapes = replace(shapes, codes=None).to(gallery.device)
-        candidates = nearest_codes(gallery, model.embedding.codes(shapes), CANDIDATES, None).keys
-        links += _confirm(rule, keys.to(gallery.device), shapes.steps, candidates, gallery)[0]
+def find_between(snapshot: Snapshot, reference: Snapshot, rule: Rule) -> list[Duplicate]:
+    """Every shape of `reference` counts as an original."""
+    if min(snapshot.catalogue.format(), reference.catalogue.format()) == 1:  # it has no holes
+        rule = replace(rule, invariance=replace(rule.invariance, outer_only=True))
+    gallery, coder = reference.gallery, Fast(reference.model.embedding, rule.invariance)
+    foreign = snapshot.model.embedding != coder.embedding
+    links: Links = {}
+    extents: list[KeyedCodes] | None = None
+    for keys, shapes in (
+        _runs(snapshot.gallery, rule, snapshot.gallery.keys()) if gallery.count else ()
+    ):
+        shapes = (replace(shapes, codes=None) if foreign else shapes).to(gallery.device)
+        offered = nearest_codes(gallery, coder, shapes, CANDIDATES, None).keys
+        if (small := is_small(shapes)).any():
+            extents = list(_extents(gallery, rule)) if extents is None else extents
+            more = _nearest(extent_codes(shapes), extents).where(small[:, None], -1)
+            offered = torch.cat([offered, more], 1)
+        links |= _confirm(rule, keys, shapes, offered, gallery)
     return _named(links, snapshot, reference)
 
 
-def _runs(gallery: Gallery) -> Iterator[tuple[Tensor, Shapes]]:
-    for keys in torch.from_numpy(gallery.keys()).split(_RUN_ROWS):
-        yield keys.to(gallery.device), gallery.read(keys)
+def _sweep(
+    gallery: Gallery,
+    rule: Rule,
+    keys: np.ndarray,
+    code: Callable[[np.ndarray, Shapes], Tensor],
+    settled: set[int],
+) -> Links:
+    """One round over these keys. Those that are `settled` stay originals."""
+    links: Links = {}
+    kept, count = None, 0
+    for run, shapes in _runs(gallery, rule, keys):
+        coded = KeyedCodes(code(run, shapes), torch.from_numpy(run).to(gallery.device))
+        if kept is None:
+            room = has_room(gallery.device, len(keys) * coded.codes.shape[1])
+            kept = coded.to(gallery.device if room else "cpu")[[0] * len(keys)]
+        free = np.array([key not in settled for key in run.tolist()])
+        if count:
+            offered = _nearest(coded.codes, [kept[:count]])
+            offered[~torch.from_numpy(free)] = -1
+            links |= (found := _confirm(rule, run, shapes, offered, gallery))
+            rest = ~np.isin(run, list(found))
+            coded, shapes, free = coded[rest], shapes[rest], free[rest]
+        if len(coded):
+            links |= (found := _among_themselves(rule, coded, shapes, free))
+            fresh = coded[[row for row, key in enumerate(coded.keys.tolist()) if key not in found]]
+            place = slice(count, count := count + len(fresh))
+            kept.codes[place], kept.keys[place] = fresh.codes, fresh.keys
+    return links
+
+
+def _runs(gallery: Gallery, rule: Rule, keys: np.ndarray) -> Iterator[tuple[np.ndarray, Shapes]]:
+    for start in range(0, len(keys), _RUN_ROWS):
+        run = keys[start : start + _RUN_ROWS]
+        yield run, rule.seen(gallery.read(run))
+
+
+def _extents(gallery: Gallery, rule: Rule) -> Iterator[KeyedCodes]:
+    for keys, shapes in _runs(gallery, rule, gallery.keys()):
+        if (small := is_small(shapes)).any():
+            yield KeyedCodes(
+                extent_codes(shapes[small]), torch.from_numpy(keys).to(small.device)[small]
+            )
+
+
+def _nearest(codes: Tensor, among: Iterable[KeyedCodes]) -> Tensor:
+    nearest = Nearest(codes, CANDIDATES)
+    for run in among:
+        nearest.scan(run.codes, run.keys)
+    return nearest.result()[1]
 
 
 def _confirm(
-    rule: Rule, keys: Tensor, steps: Tensor, candidates: Tensor, gallery: Gallery
-) -> tuple[list[Link], Tensor]:
-    """The links to candidates that are close enough, and a flag for each shape without one."""
-    outlines = gallery.read(candidates.flatten()).steps.unflatten(0, candidates.shape)
-    gaps, best = rule.gaps(steps, outlines).min(dim=1)
-    close = gaps.isfinite()
-    columns = keys, candidates.gather(1, best[:, None])[:, 0], gaps
-    return list(zip(*(column[close].tolist() for column in columns), strict=True)), ~close
+    rule: Rule, keys: np.ndarray, shapes: Shapes, offered: Tensor, gallery: Gallery
+) -> Links:
+    """The links to the offered keys [M,K] that are close enough."""
+    distinct = offered[offered >= 0].unique()
+    rows = torch.searchsorted(distinct, offered).where(offered >= 0, -1)
+    found = rule.overlays(shapes, rule.seen(gallery.read(distinct)), rows).cpu()
+    best = torch.arange(len(keys)), found[..., 0].argmin(1)
+    pairs = zip(keys.tolist(), offered.cpu()[best].tolist(), found[best].tolist(), strict=True)
+    return {key: (original, fit) for key, original, fit in pairs if fit[0] < torch.inf}
 
 
-def _among_themselves(
-    rule: Rule, keys: list[int], codes: Tensor, steps: Tensor
-) -> tuple[list[Link], list[int]]:
-    """The links within one run, and the places of its originals."""
-    count = len(keys)
-    later = torch.ones(count, count, dtype=torch.bool, device=codes.device).triu()
-    distances = code_distances(codes, codes).masked_fill_(later, torch.inf)
+def _among_themselves(rule: Rule, coded: KeyedCodes, shapes: Shapes, free: np.ndarray) -> Links:
+    keys, count = coded.keys.tolist(), len(coded)
+    later = torch.ones(count, count, dtype=torch.bool, device=coded.device).triu()
+    later[~torch.from_numpy(free)] = True
+    distances = code_distances(coded.codes, coded.codes).masked_fill_(later, torch.inf)
     nearest = distances.topk(min(CANDIDATES, count), largest=False).indices
-    gaps = rule.gaps(steps, steps[nearest]).masked_fill_(later.gather(1, nearest), torch.inf)
+    found = rule.overlays(shapes, shapes, nearest.where(~later.gather(1, nearest), -1))
 
     # Only a shape that is close to some earlier one can be a duplicate.
     original = np.ones(count, bool)
-    links = []
-    listed, listed_gaps, apart = (t.cpu().numpy() for t in (nearest, gaps, distances))
-    for row in np.flatnonzero(np.isfinite(listed_gaps).any(axis=1)):
-        choices, offers = listed[row], np.where(original[listed[row]], listed_gaps[row], np.inf)
-        if np.isinf(offers).all():  # it is close to duplicates only, so try the originals too
+    links: Links = {}
+    listed, fits, apart = (t.cpu().numpy() for t in (nearest, found, distances))
+    for row in np.flatnonzero(np.isfinite(fits[..., 0]).any(axis=1)):
+        choices, offers = listed[row], np.where(original[listed[row], None], fits[row], np.inf)
+        if np.isinf(offers[:, 0]).all():  # it is close to duplicates only, so try the originals too
             earlier = np.flatnonzero(original[:row])
             choices = earlier[apart[row, earlier].argsort(kind="stable")[:CANDIDATES]]
-            offers = rule.gaps(steps[row, None], steps[choices][None])[0].cpu().numpy()
-        if np.isfinite(offers.min()):
-            links.append((keys[row], keys[choices[offers.argmin()]], float(offers.min())))
+            offered = torch.from_numpy(choices)[None].to(coded.device)
+            offers = rule.overlays(shapes[int(row)], shapes, offered)[0].cpu().numpy()
+        if np.isfinite(offers[best := offers[:, 0].argmin(), 0]):
+            links[keys[row]] = keys[choices[best]], offers[best].tolist()
             original[row] = False
-    return links, np.flatnonzero(original).tolist()
+    return links
 
 
-def _named(links: list[Link], snapshot: Snapshot, reference: Snapshot) -> list[Duplicate]:
+def _named(links: Links, snapshot: Snapshot, reference: Snapshot) -> list[Duplicate]:
     """Group by group, in the order of adding."""
-    if not links:
-        return []
-    copies, originals, gaps = zip(*sorted(links, key=lambda link: link[1::-1]), strict=True)
-    return list(
-        map(Duplicate, snapshot.catalogue.ids(copies), reference.catalogue.ids(originals), gaps)
-    )
+    keys = sorted(links, key=lambda key: (links[key][0], key))
+    originals = reference.catalogue.ids([links[key][0] for key in keys])
+    rows = []
+    for key, id_, original in zip(keys, snapshot.catalogue.ids(keys), originals, strict=True):
+        gap, mirrored, rotation, scale = links[key][1]
+        rows.append(row := Duplicate(id_, original, gap))
+        row.mirrored, row.rotation, row.scale = bool(mirrored), rotation, scale
+    return rows

@@ -67,7 +67,7 @@ def allowed_by(where: Where | None, snapshot: Snapshot) -> Allowed:
     """A flag for each key, or None for no filter."""
     if (tree := parse(where)) is None:
         return None
-    catalogue, gallery = snapshot
+    catalogue, gallery, _ = snapshot
     last_tree, answer, known = _last.get(gallery, (None, None, {}))
     if tree == last_tree:
         return answer

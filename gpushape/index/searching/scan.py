@@ -9,9 +9,11 @@ from torch import Tensor
 
 from gpushape.compute.columns import Columns
 from gpushape.compute.tiling import tiled
+from gpushape.geometry import Shapes
 from gpushape.index.searching.rescore import Descriptions
 from gpushape.index.storage.gallery import Allowed, Gallery
 from gpushape.matching.nearest import Nearest
+from gpushape.methods.fast import Fast
 from gpushape.methods.method import DESCRIBED_BYTES
 
 
@@ -41,9 +43,11 @@ class Ranking(Columns):
         return cls.best(torch.cat(distances, 1), torch.cat(keys, 1), count)
 
 
-def nearest_codes(gallery: Gallery, codes: Tensor, count: int, allowed: Allowed) -> Ranking:
-    nearest = Nearest(codes, count)
-    for run in gallery.codes(allowed):
+def nearest_codes(
+    gallery: Gallery, coder: Fast, queries: Shapes, count: int, allowed: Allowed
+) -> Ranking:
+    nearest = Nearest(coder.codes(queries), count)
+    for run in gallery.codes(coder, allowed):
         nearest.scan(run.codes, run.keys)
     return Ranking(*nearest.result())
 

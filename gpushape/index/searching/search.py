@@ -18,6 +18,7 @@ from gpushape.index.searching.scan import Ranking, nearest_codes, nearest_descri
 from gpushape.index.storage.gallery import Allowed, Gallery
 from gpushape.index.team import Team
 from gpushape.methods import Method, Model
+from gpushape.methods.fast import Fast
 from gpushape.methods.method import DESCRIBED_BYTES
 from gpushape.methods.rerank import rerank
 from gpushape.options import Rerank, check_choice
@@ -57,6 +58,10 @@ class Plan:
     def shares_codes(self) -> bool:
         return self.method.accepts_codes_of(self.model.embedding)
 
+    @cached_property
+    def coder(self) -> Fast:
+        return Fast.before(self.method, self.model.embedding)
+
     @property
     def first_stage(self) -> str:
         foreign = self.method.first_stage == "codes" and not self.shares_codes
@@ -72,7 +77,7 @@ class Plan:
 
     def descriptions(self, queries: Shapes, gallery: Gallery) -> Descriptions:
         def usable(shapes: Shapes) -> Shapes:
-            return shapes if self.shares_codes else replace(shapes, codes=None)
+            return shapes if self.shares_codes else replace(shapes, codes=None, outer_codes=None)
 
         return Descriptions(self.method, usable(queries), lambda keys: usable(gallery.read(keys)))
 
@@ -83,8 +88,8 @@ def search(gallery: Gallery, team: Team, plan: Plan, queries: Shapes) -> Ranking
     limit = min(total, operator.index(plan.k or (DEFAULT_K if plan.radius is None else total)))
     if limit == 0 or len(queries) == 0:
         return Ranking.empty(len(queries), queries.device)
-    if plan.first_stage != "everything":
-        queries = plan.model.encode(queries)
+    if plan.first_stage != "everything" and queries.codes is None:
+        queries = plan.model.embedding.encode(queries)
 
     def top(queries: Shapes, k: int) -> Ranking:
         count = min(plan.scanned(k), total)
@@ -117,7 +122,7 @@ def search(gallery: Gallery, team: Team, plan: Plan, queries: Shapes) -> Ranking
 def _scan(team: Team, gallery: Gallery, plan: Plan, queries: Shapes, count: int) -> Ranking:
     shard = gallery.shard(team.rank, team.size)
     if plan.first_stage != "everything":
-        return nearest_codes(shard, plan.model.embedding.codes(queries), count, plan.allowed)
+        return nearest_codes(shard, plan.coder, queries, count, plan.allowed)
     keys: Tensor = torch.from_numpy(shard.keys(plan.allowed)).to(queries.device)
     return nearest_described(plan.descriptions(queries, shard), keys, count)
 
@@ -130,7 +135,7 @@ def _refine(
         distances = rescore(descriptions, found.keys, keep=bool(plan.rerank))
         found = Ranking.best(distances, found.keys, plan.kept(k))
     if plan.rerank:
-        keys = widened(gallery, found.keys, plan.allowed)
+        keys = widened(gallery, plan.coder, found.keys, plan.allowed)
         described, rows = descriptions.of(keys)
         graphs = torch.cat([torch.arange(len(rows), device=rows.device)[:, None], rows], 1)
         distances, order = rerank(plan.method, described, graphs).sort(dim=1, stable=True)

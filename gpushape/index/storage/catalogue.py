@@ -14,16 +14,18 @@ import xxhash
 from gpushape.errors import InputError, StorageError
 from gpushape.index.storage.connections import Connection
 from gpushape.index.storage.records import (
+    MEASURES,
     FileRecord,
     Id,
     SegmentRecord,
     ShapeRecord,
+    Staged,
     origin_of,
     path_in,
 )
 from gpushape.index.storage.segment import damaged
 
-FORMAT = 1
+FORMAT = 2
 APPLICATION = int.from_bytes(b"gshp")
 
 # Python's sqlite3 gives up the GIL for each statement and may wait 5 ms to get it back from a busy
@@ -72,12 +74,13 @@ class Catalogue:
             self._insert("recipe", [(model, xxhash.xxh3_128_hexdigest(model))])
             self._run(f"PRAGMA application_id = {APPLICATION}")
             self._run(f"PRAGMA user_version = {FORMAT}")
-            self.extend_files()
+            self.extend()
 
-    def extend_files(self) -> None:
-        """Adds what release 0.1.0 did not keep of files, and joins its pieces of a .npy stack."""
-        if self._run("SELECT 1 FROM pragma_table_info('sources') WHERE name = 'digest'"):
+    def extend(self) -> None:
+        """Adds the tables and columns that release 0.1.0 lacked, and joins its pieces of stacks."""
+        if self._is_extended():
             return
+        self._run("CREATE TABLE staged (replaces PRIMARY KEY, model, name, measures, lacking)")
         self._run("ALTER TABLE sources ADD digest INTEGER")
         self._run("ALTER TABLE sources ADD place TEXT")
         for column in ("origin", "digest"):
@@ -96,7 +99,7 @@ class Catalogue:
         """The stored model, once it is clear that this release can read the catalogue."""
         if self._value("PRAGMA application_id") != APPLICATION:
             raise StorageError(f"{label} is not a gpushape index")
-        if (version := self._value("PRAGMA user_version")) > FORMAT:
+        if (version := self.format()) > FORMAT:
             raise StorageError(
                 f"the index {label} has the newer format {version}, and this release reads "
                 f"formats up to {FORMAT}: upgrade gpushape"
@@ -105,6 +108,22 @@ class Catalogue:
         if xxhash.xxh3_128_hexdigest(model) != checksum:
             raise damaged("its model", "does not match its checksum")
         return model
+
+    def format(self) -> int:
+        return self._value("PRAGMA user_version")
+
+    def model_checksum(self) -> str:
+        return self._value("SELECT checksum FROM recipe")
+
+    def adopt(self, model: bytes) -> None:
+        """Ends an upgrade. Files are read again when next indexed, in case one has come back."""
+        self._run(
+            "UPDATE recipe SET model = ?, checksum = ?", model, xxhash.xxh3_128_hexdigest(model)
+        )
+        if self.format() < FORMAT:
+            self._run("UPDATE sources SET stamp = NULL")
+            self._run(f"PRAGMA user_version = {FORMAT}")
+        self.unstage()
 
     def counter(self, name: str) -> int:
         return self._value("SELECT value FROM counters WHERE name = ?", name)
@@ -136,6 +155,22 @@ class Catalogue:
     def swap_segments(self, old: Sequence[SegmentRecord], new: Sequence[SegmentRecord]) -> None:
         self._among("DELETE FROM segments WHERE first_key IN", [r.first_key for r in old])
         self._insert("segments", new)
+
+    def staged(self) -> dict[str, Staged]:
+        rows = self._run("SELECT * FROM staged") if self._is_extended() else []
+        return {row[0]: Staged(*row) for row in rows}
+
+    def stage(self, staged: Staged) -> None:
+        self._insert("staged", [staged], "OR REPLACE")
+
+    def unstage(self) -> None:
+        if self._is_extended():
+            self._run("DELETE FROM staged")
+
+    def segment_names(self) -> set[str]:
+        """Of all the files that must be kept."""
+        staged = " UNION SELECT name FROM staged" * self._is_extended()
+        return {name for (name,) in self._run(f"SELECT name FROM segments{staged}")}
 
     # Shapes
 
@@ -191,6 +226,11 @@ class Catalogue:
     def add_shapes(self, rows: Sequence[Sequence[Any]]) -> None:
         self._insert(f"items {ShapeRecord._fields}", rows)
 
+    def set_measures(self, rows: Sequence[Sequence[float]]) -> int:
+        """Each row is a key and its measures. Returns how many of the keys are still there."""
+        sql = f"UPDATE items SET {MEASURES} = (?2, ?3, ?4, ?5, ?6) WHERE key = ?1"
+        return self._connection.executemany(sql, rows).rowcount
+
     def delete_shapes(self, keys: Sequence[int]) -> None:
         self._among("DELETE FROM items WHERE key IN", keys)
 
@@ -198,6 +238,11 @@ class Catalogue:
 
     def files_named(self, names: Sequence[str]) -> dict[str, FileRecord]:
         return {file.name: file for file in map(_file, self._among(f"{_FILES} name IN", names))}
+
+    def files_numbered(self, numbers: Sequence[int]) -> dict[int, FileRecord]:
+        return {
+            f.number: f for f in map(_file, self._among(f"{_FILES} sources.number IN", numbers))
+        }
 
     def has_prefixed_file(self, place: str | None = None) -> bool:
         test, values = ("NOTNULL", ()) if place is None else ("= ?", (place,))
@@ -245,6 +290,9 @@ class Catalogue:
     def forget_empty_files(self, numbers: Sequence[int]) -> None:
         empty = "NOT EXISTS (SELECT 1 FROM items WHERE source = number)"
         self._among(f"DELETE FROM sources WHERE {empty} AND number IN", numbers)
+
+    def _is_extended(self) -> bool:
+        return bool(self._run("SELECT 1 FROM sqlite_master WHERE name = 'staged'"))
 
     def _files(self, condition: str, *values: Any) -> list[FileRecord]:
         return list(map(_file, self._run(f"{_FILES} {condition}", *values)))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import cast
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from gpushape.geometry import Shapes
 from gpushape.index.storage.records import SegmentRecord
 from gpushape.index.storage.segment import Segment, Stored
 from gpushape.index.storage.store import Store
+from gpushape.methods.fast import Fast
 
 BLOCK_ROWS = 1 << 22  # of codes joined on a GPU: few launches a search, little to reload an add
 SMALL_ROWS = 1 << 14  # a smaller segment is merged into a later one
@@ -44,9 +45,8 @@ class LiveSegment:
     def keys(self) -> np.ndarray:
         return self.segment.stored.keys.numpy()[self._rows]
 
-    def codes(self) -> KeyedCodes:
-        tensors = self.segment.stored.tensors()
-        return KeyedCodes(tensors["codes"], tensors["keys"])[self._rows]
+    def codes(self, coder: Fast) -> KeyedCodes:
+        return KeyedCodes(self.segment.codes(coder), self.segment.stored.keys)[self._rows]
 
     def whole(self) -> Stored:
         return self.segment.take(keys := self.keys()).checked(keys, f"segment {self.record.name}")
@@ -66,10 +66,10 @@ class Gallery:
         ]
         self.count = sum(record.live for record in listed)
         self._shards: dict[tuple[int, int], Gallery] = {}
-        self._resident: dict[tuple[SegmentRecord, ...], KeyedCodes] = {
+        self._resident: dict[tuple[Any, ...], KeyedCodes] = {
             block: held
             for block, held in (previous._resident if previous else {}).items()
-            if set(block) <= set(listed)
+            if set(block[1:]) <= set(listed)
         }
 
     def shard(self, rank: int, size: int) -> "Gallery":
@@ -89,25 +89,24 @@ class Gallery:
             device or self.device
         )
 
-    def codes_of(self, keys: np.ndarray | Tensor) -> Tensor:
-        return cast(Tensor, self.read(keys, "cpu").codes).to(self.device)
-
     def keys(self, allowed: Allowed = None) -> np.ndarray:
         keys = np.concatenate([np.empty(0, np.int64), *(s.keys() for s in self.segments)])
         return keys if allowed is None else keys[allowed[keys]]
 
-    def codes(self, allowed: Allowed = None) -> Iterator[KeyedCodes]:
+    def codes(self, coder: Fast, allowed: Allowed = None) -> Iterator[KeyedCodes]:
         """Runs of the live shapes that are allowed."""
-        for run in self._runs():
+        for run in self._runs(coder):
             yield from [run] if allowed is None else _admitted(run, allowed)
 
-    def _runs(self) -> Iterator[KeyedCodes]:
-        blocks = {tuple(segment.record for segment in block): block for block in self._blocks()}
+    def _runs(self, coder: Fast) -> Iterator[KeyedCodes]:
+        blocks = {
+            (coder, *(segment.record for segment in block)): block for block in self._blocks()
+        }
         self._resident = {name: held for name, held in self._resident.items() if name in blocks}
         for name, block in blocks.items():
-            if held := self._resident.get(name) or self._upload(block):
+            if held := self._resident.get(name) or self._upload(block, coder):
                 self._resident = self._resident | {name: held}  # other threads may be reading it
-            yield from [held] if held else (segment.codes() for segment in block)
+            yield from [held] if held else (segment.codes(coder) for segment in block)
 
     def _blocks(self) -> Iterator[list[LiveSegment]]:
         """Neighbouring segments. The small ones at the end, which each add changes, stay apart."""
@@ -121,11 +120,12 @@ class Gallery:
                 yield self.segments[start:end]
                 start, rows = end, 0
 
-    def _upload(self, block: list[LiveSegment]) -> KeyedCodes | None:
-        if not has_room(self.device, 2 * 136 * sum(s.record.live for s in block)):  # joining copies
+    def _upload(self, block: list[LiveSegment], coder: Fast) -> KeyedCodes | None:
+        size = sum(s.record.live for s in block) * (block[0].segment.codes(coder).shape[1] + 8)
+        if not has_room(self.device, 2 * size):  # joining the pieces copies them once
             return None
         try:
-            return KeyedCodes.cat([segment.codes().to(self.device) for segment in block])
+            return KeyedCodes.cat([segment.codes(coder).to(self.device) for segment in block])
         except torch.OutOfMemoryError:
             return None
 

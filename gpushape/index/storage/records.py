@@ -49,6 +49,16 @@ class FileRecord(NamedTuple):
     skipped: str | None  # JSON: the [id, reason] of each item in it that gave no shape
 
 
+class Staged(NamedTuple):
+    """A segment that an unfinished upgrade has written, and that is not yet part of the index."""
+
+    replaces: str
+    model: str  # its checksum
+    name: str
+    measures: bytes  # float64: the key and the measures of each shape that was read again
+    lacking: int
+
+
 def origin_of(path: str, place: str) -> str:
     """The source's folder, which is stored once for all its files, or else the whole path."""
     tail = os.sep + place.replace("/", os.sep)

@@ -1,6 +1,6 @@
 """A segment: an immutable run of stored shapes, named by the checksum of its content."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -10,8 +10,17 @@ import xxhash
 from torch import Tensor
 
 from gpushape.compute.columns import Columns
+from gpushape.compute.ragged import Ragged
 from gpushape.errors import StorageError
 from gpushape.geometry import Shapes
+from gpushape.geometry.margin import BINS, SPANS
+from gpushape.geometry.rings import Rings
+from gpushape.geometry.shapes import Codes
+from gpushape.methods.fast import Fast
+
+_CODES = ("codes", "poses", "sizes")
+_OUTER_CODES = tuple(f"outer_{name}" for name in _CODES)
+_SCANNED = ("keys", "codes", "digests", "poses", "sizes", "rings", "ring_sizes", *_OUTER_CODES)
 
 
 @dataclass(frozen=True)
@@ -24,16 +33,39 @@ class Stored(Columns):
 
     @classmethod
     def from_tensors(cls, tensors: dict[str, Tensor]) -> Self:
-        return cls(tensors.pop("keys"), tensors.pop("digests"), Shapes(**tensors))
+        def codes(prefix: str) -> Codes:
+            return Codes(tensors[f"{prefix}codes"], *(tensors.get(prefix + n) for n in _CODES[1:]))
+
+        shapes = replace(Shapes.of_outlines(tensors["steps"], tensors["frame"]), codes=codes(""))
+        if "margin" in tensors:  # format 2
+            counts, steps = tensors["rings"], Ragged(tensors["ring_sizes"], tensors["ring_steps"])
+            others = Ragged(counts, Rings(tensors["ring_anchors"], steps))
+            outer = (
+                Ragged(counts.clamp(max=1), codes("outer_")) if "outer_codes" in tensors else None
+            )
+            own = others, tensors["pixelated"], tensors["margin"], shapes.codes, outer
+            shapes = Shapes(shapes.steps, shapes.frame, *own)
+        return cls(tensors["keys"], tensors["digests"], shapes)
 
     def tensors(self) -> dict[str, Tensor]:
-        return {"keys": self.keys, "digests": self.digests, **vars(self.shapes)}
+        shapes, rings = self.shapes, self.shapes.others.values
+        named = {"keys": self.keys, "digests": self.digests}
+        named |= {"steps": shapes.steps, "frame": shapes.frame}
+        outer = shapes.outer_codes.values if shapes.outer_codes is not None else None
+        for prefix, codes in (("", shapes.codes), ("outer_", outer)):
+            columns = zip(_CODES, vars(codes).values(), strict=True) if codes is not None else ()
+            named |= {prefix + name: column for name, column in columns if column is not None}
+        if shapes.margin is not None:
+            named |= {"margin": shapes.margin, "pixelated": shapes.pixelated}
+            named |= {"rings": shapes.others.counts, "ring_anchors": rings.anchors}
+            named |= {"ring_sizes": rings.steps.counts, "ring_steps": rings.steps.values}
+        return named
 
     def checksum(self) -> str:
-        """Covers every byte: keys and codes directly, the rest through the digests."""
+        """Covers every byte: what a scan reads directly, and the rest through the digests."""
         state, tensors = xxhash.xxh3_128(), self.tensors()
-        for name in ("keys", "codes", "digests"):
-            state.update(tensors[name].contiguous().numpy().data)
+        for name in filter(tensors.__contains__, _SCANNED):
+            state.update(tensors[name].contiguous().numpy().reshape(-1).data)
         return state.hexdigest()
 
     def checked(self, keys: np.ndarray, place: str) -> Self:
@@ -51,6 +83,7 @@ class Segment:
     def __init__(self, name: str, stored: Stored) -> None:
         self.name = name
         self._unchecked = stored
+        self._coded: tuple[Fast, Tensor] | None = None
 
     @cached_property
     def stored(self) -> Stored:
@@ -58,19 +91,48 @@ class Segment:
             raise damaged(f"segment {self.name}", "does not match its checksum")
         return self._unchecked
 
+    def checked(self) -> Stored:
+        return self.stored.checked(self.stored.keys.numpy(), f"segment {self.name}")
+
+    def codes(self, coder: Fast) -> Tensor:
+        """The latest are kept: they may be joined from columns or, in format 1, computed."""
+        if (latest := self._coded) is None or latest[0] != coder:
+            cued = coder.invariance.upright or coder.invariance.same_size
+            stored = self.checked() if cued and not coder.embedding.blend else self.stored
+            latest = self._coded = coder, coder.codes(stored.shapes)
+        return latest[1]
+
     def take(self, keys: np.ndarray) -> Stored:
         """The rows with these keys, still to be `checked`. No other shape is touched."""
         rows = self.stored.keys.numpy()[:-1].searchsorted(keys)
         return self.stored.index_select(0, torch.from_numpy(rows))
 
 
+def in_format(shapes: Shapes, format: int) -> Shapes:
+    """Format 1 keeps the main ring alone. In format 2, a margin that is not known is zeros."""
+    if format == 1:
+        return replace(Shapes.of_outlines(shapes.steps, shapes.frame), codes=shapes.codes)
+    if shapes.margin is None:
+        return replace(shapes, margin=shapes.steps.new_zeros(len(shapes), len(SPANS) * BINS))
+    return shapes
+
+
 def digest(shapes: Shapes) -> Tensor:
-    rows = np.hstack([shapes.steps.flatten(1).numpy(), shapes.frame.numpy().view(np.int8)])
+    dense = [shapes.steps.flatten(1), shapes.frame]
+    dense += [] if shapes.margin is None else [shapes.margin, shapes.pixelated[:, None]]
+    rows = np.hstack([column.numpy().view(np.int8) for column in dense])
     hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, rows), np.uint64, len(rows))
+    if len(rings := shapes.others.values):
+        anchors, steps = rings.anchors.numpy(), rings.steps.values.numpy()
+        first, points = shapes.others.bounds().tolist(), rings.steps.bounds().tolist()
+        for row in np.flatnonzero(shapes.others.counts.numpy()).tolist():
+            a, b = first[row : row + 2]
+            own = anchors[a:b].tobytes() + steps[points[a] : points[b]].tobytes()
+            hashes[row] = xxhash.xxh3_64_intdigest(own, int(hashes[row]))
     return torch.from_numpy(hashes.view(np.int64))
 
 
-def same_shapes(a: Shapes, b: Shapes) -> np.ndarray:
+def same_outlines(a: Shapes, b: Shapes) -> np.ndarray:
     """Row by row. The last bits of a frame vary with the device and the batch."""
     first, second = a.frame.numpy(), b.frame.numpy()
     unit = np.hypot(*first[:, 2:].T)[:, None]

@@ -10,11 +10,13 @@ from gpushape.errors import StorageError
 from gpushape.index.storage.catalogue import Catalogue
 from gpushape.index.storage.gallery import Gallery
 from gpushape.index.storage.store import Store
+from gpushape.methods import Model
 
 
 class Snapshot(NamedTuple):
     catalogue: Catalogue
     gallery: Gallery
+    model: Model
 
 
 class Snapshots:
@@ -40,7 +42,7 @@ class Snapshots:
                         raise
                     failed = revision  # a writer may just have replaced the segment: look again
                     continue
-                yield Snapshot(catalogue, gallery)
+                yield Snapshot(catalogue, gallery, self._store.model(catalogue))
                 return
 
     def forget(self) -> None:

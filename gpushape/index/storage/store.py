@@ -16,6 +16,7 @@ from gpushape.errors import StorageError
 from gpushape.index.storage.catalogue import Catalogue
 from gpushape.index.storage.connections import Database, MemoryDatabase
 from gpushape.index.storage.segment import Segment, Stored, damaged
+from gpushape.methods import Model
 from gpushape.outputs import CATALOGUE, LOCK, atomic_write, check_outside_indexes
 
 _SEGMENT = re.compile(r"([0-9a-f]{32})\.safetensors|\.?[0-9a-f]+\.partial")
@@ -24,6 +25,7 @@ _SEGMENT = re.compile(r"([0-9a-f]{32})\.safetensors|\.?[0-9a-f]+\.partial")
 class Store(ABC):
     label: str
     database: Database | MemoryDatabase
+    _model: tuple[object, Model] | None = None
 
     @contextmanager
     def errors(self) -> Iterator[None]:
@@ -42,6 +44,14 @@ class Store(ABC):
     def transaction(self, write: bool = False) -> Iterator[Catalogue]:
         with self.connected(write) as catalogue, catalogue.transaction(write):
             yield catalogue
+
+    def model(self, catalogue: Catalogue) -> Model:
+        """Loaded again only after an upgrade."""
+        known = self._model
+        if known is None or known[0] != (catalogue.format(), catalogue.model_checksum()):
+            model = Model.from_bytes(catalogue.model(self.label))
+            known = self._model = (catalogue.format(), catalogue.model_checksum()), model
+        return known[1]
 
     def exists(self) -> bool:
         with self.connected() as catalogue:

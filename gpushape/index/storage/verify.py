@@ -12,13 +12,13 @@ from gpushape.index.storage.store import Store
 def verify(store: Store) -> int:
     """Returns how many shapes were checked. The error has a line for each damaged segment."""
     # A gallery of its own, which takes nothing on trust from earlier searches.
-    with Snapshots(store, torch.device("cpu")).current() as (catalogue, gallery):
+    with Snapshots(store, torch.device("cpu")).current() as (catalogue, gallery, _):
         catalogue.check()
         catalogue.model(store.label)
         faults = []
         for segment in gallery.segments:
             try:
-                segment.whole()
+                segment.segment.checked()
             except StorageError as error:
                 faults.append(str(error))
         if faults:

@@ -18,12 +18,10 @@ from gpushape.index.writing import writer
 from gpushape.index.writing.reconcile import reconcile
 from gpushape.index.writing.rows import Rows
 from gpushape.io import Batch
-from gpushape.methods import Model
 
 
 def add_shapes(
     store: Store,
-    model: Model,
     device: torch.device,
     shapes: ShapesLike | Batch,
     ids: Ids | None,
@@ -35,16 +33,16 @@ def add_shapes(
     if isinstance(shapes, Batch):
         ids = shapes.ids if ids is None else ids
         metadata = shapes.metadata if metadata is None else metadata
-        summary.skipped += shapes.skipped
+        summary = Summary(several_objects=shapes.several_objects, skipped=[*shapes.skipped])
         shapes = shapes.contours
-    contours = as_contours(shapes)
+    contours = as_contours(shapes, margin=True)
     given = None if ids is None else distinct_ids(ids, len(contours))
     texts = metadata_texts(metadata, len(contours))
     valid = contours.valid.nonzero()[:, 0]
     with store.lock(), writer.changing(store) as change:
         names = summary.ids = change.reserve_ids(len(contours)) if given is None else given
         summary.skipped += empty_ones(contours, names)
-        summary.several_objects = int((contours.parts[valid] > 1).sum())
+        model = store.model(change.catalogue)
         for run in valid.split(writer.SEGMENT_ROWS) if len(valid) else ():
             chosen = run.tolist()
             rows = Rows.encode(

@@ -51,7 +51,7 @@ class Files:
         self._open: dict[str, _Reading] = {}
         self._moves_followed = False
         with store.transaction(write=True) as catalogue:
-            catalogue.extend_files()
+            catalogue.extend()
 
     def to_read(self) -> Iterator[Entry | Skipped]:
         """The pieces of new and changed files, under the names that their ids begin with."""

@@ -50,15 +50,19 @@ class Encoder:
         for batch in stream(entries, self.options, self.workers, size, digests=True):
             texts = [metadata_text(fields) if fields else None for fields in batch.metadata]
             rows = Rows.encode(self.model, batch.contours.to(device), batch.ids, texts)
-            several = int((batch.contours.parts > 1).sum())
-            summary = Summary(several_objects=several, skipped=batch.skipped)
+            summary = Summary(several_objects=batch.several_objects, skipped=batch.skipped)
             yield Encoded(batch.receipts, rows, summary)
 
 
 def ingest(
-    store: Store, sources: Sources, encoder: Encoder, team: Team, progress: Progress
+    store: Store,
+    sources: Sources,
+    options: ReadOptions,
+    workers: int | None,
+    team: Team,
+    progress: Progress,
 ) -> Summary:
-    find, summary = partial(discover, as_paths(sources), encoder.options), Summary()
+    find, summary = partial(discover, as_paths(sources), options), Summary()
 
     def report(part: Summary, read: int = 0) -> None:
         summary.__iadd__(part)
@@ -74,7 +78,9 @@ def ingest(
         report(done, -done.unchanged)  # those were counted when they were read
 
     with store.lock(), ThreadPoolExecutor(1) as committer:
-        files, running = Files(store, find, encoder.options, report), None
+        with store.transaction() as catalogue:
+            encoder = Encoder(store.model(catalogue), options, workers)
+        files, running = Files(store, find, options, report), None
         due = files.to_read()
         parts = encoder.encode(due, team.device) if team.size == 1 else _shared(due, encoder, team)
         for group in _groups(parts, report):

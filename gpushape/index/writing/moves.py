@@ -7,14 +7,14 @@ source's files have moved to one place, the others, edited or not, are taken to 
 import os
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
 
 from gpushape.compute.chunks import chunks
 from gpushape.geometry import Shapes
 from gpushape.index.storage.catalogue import Catalogue
 from gpushape.index.storage.records import FileRecord, origin_of
-from gpushape.index.storage.segment import same_shapes
+from gpushape.index.storage.segment import same_outlines
 from gpushape.index.storage.store import Store
+from gpushape.index.writing.recovery import CHOICES
 from gpushape.index.writing.sources import is_gone, look_up
 from gpushape.index.writing.writer import read_stored
 from gpushape.io import Entry, ReadOptions
@@ -85,12 +85,11 @@ def _gives_its_shapes(
     """Release 0.1.0 kept no digest and no options, so there the shapes are the evidence."""
     keys = [key for _, key in catalogue.keys_of_files([file.number])]
     ids, stored = catalogue.ids(keys), read_stored(store, catalogue, keys)
-    choices = (replace(options, objects=objects) for objects in ("largest", "each", "labels"))
-    for tried in dict.fromkeys([options, *choices]) if keys else ():
+    for tried in dict.fromkeys([options, *CHOICES[:4]]) if keys else ():
         batch = read_batch([entry], tried)
         rows = {id_: row for row, id_ in enumerate(batch.ids)}
         if rows.keys() >= set(ids):
             found = Shapes.of(batch.contours[[rows[str(id_)] for id_ in ids]])
-            if same_shapes(stored, found).all():
+            if same_outlines(stored, found).all():
                 return True
     return False

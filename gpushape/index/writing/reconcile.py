@@ -1,13 +1,21 @@
 """Stores incoming rows, deciding what each means for an id that the index already holds."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from gpushape.geometry import Shapes
 from gpushape.index.results import Summary
 from gpushape.index.storage.records import ShapeRecord
-from gpushape.index.storage.segment import same_shapes
+from gpushape.index.storage.segment import in_format, same_outlines
 from gpushape.index.writing.rows import Rows
 from gpushape.index.writing.writer import Writer, read_stored
+
+OUTER_ONLY = (
+    "This index has format 1, which keeps and compares outer outlines only; "
+    "`gpushape upgrade` makes it see holes and parts."
+)
+_ROUNDING = 4  # lattice units by which devices may differ on a ring's points
 
 
 class Outcome(NamedTuple):
@@ -20,20 +28,25 @@ def reconcile(
     writer: Writer, rows: Rows, owners: Sequence[int | None], overwrite: bool = False
 ) -> Outcome:
     """A stored shape gives way only to the file that owns it, or when `overwrite` is set."""
+    if (format := writer.catalogue.format()) == 1 and len(rows.shapes.others.values):
+        warnings.warn(OUTER_ONLY, stacklevel=1)
+    rows = rows._replace(shapes=in_format(rows.shapes, format))
     first: dict[object, int] = {}
     refused = [row for row, id_ in enumerate(rows.ids) if first.setdefault(id_, row) != row]
     existing = list(writer.catalogue.shapes_called(rows.ids).values())
     places = [first.pop(shape.id) for shape in existing]
     keys = [shape.key for shape in existing]
-    alike: Iterable[bool] = ()
-    if existing:
-        alike = same_shapes(read_stored(writer.store, writer.catalogue, keys), rows.shapes[places])
+    stored = read_stored(writer.store, writer.catalogue, keys) if keys else None
 
     summary, replaced = Summary(added=len(first)), {}
-    for shape, row, same in zip(existing, places, alike, strict=True):
-        if same and shape.metadata == rows.metadata[row]:
+    for shape, row, (same, completes) in zip(
+        existing, places, _likeness(stored, rows, places), strict=True
+    ):
+        own = overwrite or (shape.source and shape.source == owners[row])
+        same_fields = shape.metadata == rows.metadata[row]
+        if same and same_fields and not (completes and own):
             summary.unchanged += 1
-        elif overwrite or (shape.source and shape.source == owners[row]):
+        elif own or (completes and same_fields and not shape.source):
             replaced[row] = shape
         else:
             refused.append(row)
@@ -43,3 +56,13 @@ def reconcile(
     if overwrite:
         writer.catalogue.unstamp_files([s.source for s in replaced.values() if s.source])
     return Outcome(summary, list(zip(places, existing, strict=True)), refused)
+
+
+def _likeness(stored: Shapes | None, rows: Rows, places: list[int]) -> Iterable[tuple[bool, bool]]:
+    """Whether each is the same shape, and whether it brings what format 1 had not kept of it."""
+    if stored is None:
+        return []
+    given = rows.shapes[places]
+    outline, rings = same_outlines(stored, given), (stored.ring_gaps(given) <= _ROUNDING).numpy()
+    more = (given.has_margin & ~stored.has_margin & (stored.others.counts == 0)).numpy()
+    return zip(outline & rings, outline & more, strict=True)

@@ -23,11 +23,8 @@ class Rows(NamedTuple):
         cls, model: Model, contours: Contours, ids: Sequence[Id], metadata: list[str | None]
     ) -> Self:
         """Works on the contours' device; only the bytes to be stored leave it."""
-        measures = torch.stack([getattr(contours, name).double() for name in MEASURES], dim=1)
-        perimeter = measures[:, MEASURES.index("perimeter")]
-        perimeter.copy_(perimeter.float())  # the later digits vary with the order of summing
-        shapes = model.encode(Shapes.of(contours)).to("cpu")
-        return cls(ids, metadata, measures.cpu().numpy(), shapes)
+        shapes = model.embedding.encode(Shapes.of(contours)).to("cpu")
+        return cls(ids, metadata, measures_of(contours), shapes)
 
     @classmethod
     def cat(cls, pieces: Sequence[Self]) -> Self:
@@ -35,3 +32,10 @@ class Rows(NamedTuple):
         return cls(
             [*chain(*ids)], [*chain(*metadata)], np.concatenate(measures), Shapes.cat(shapes)
         )
+
+
+def measures_of(contours: Contours) -> np.ndarray:
+    measures = torch.stack([getattr(contours, name).double() for name in MEASURES], dim=1)
+    perimeter = measures[:, MEASURES.index("perimeter")]
+    perimeter.copy_(perimeter.float())  # the later digits vary with the order of summing
+    return measures.cpu().numpy()

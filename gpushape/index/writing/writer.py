@@ -23,13 +23,14 @@ def changing(store: Store) -> Iterator["Writer"]:
     with store.transaction(write=True) as catalogue:
         yield Writer(store, catalogue)
         catalogue.advance("revision", 1)
-        names = {record.name for record in catalogue.segments()}
+        names = catalogue.segment_names()
     store.sweep(names)
 
 
 def compact(store: Store) -> None:
     """Joins neighbouring segments, leaving out removed shapes, one full segment at a time."""
     with changing(store) as writer:
+        writer.catalogue.unstage()
         listed = writer.catalogue.segments()
     groups: list[list[SegmentRecord]] = []
     for record in listed:

@@ -9,7 +9,13 @@ from PIL import Image
 
 from gpushape.errors import InputError
 from gpushape.io.pictures.polarity import border, light_is_object
-from gpushape.io.pictures.tones import is_drawing, is_label_image, otsu
+from gpushape.io.pictures.tones import (
+    has_distinct_labels,
+    has_two_tones,
+    is_drawing,
+    is_label_image,
+    otsu,
+)
 from gpushape.options import Foreground
 
 
@@ -19,6 +25,8 @@ class Separation(NamedTuple):
     mask: np.ndarray  # bool [H,W]
     polarity: str
     threshold: str
+    photo: bool = False  # its tones vary, as in a scan, so separate pieces are separate objects
+    labels: np.ndarray | None = None  # [H,W], if it is a label image
 
 
 def separate(image: Image.Image, foreground: Foreground = "auto") -> Separation:
@@ -38,6 +46,11 @@ def separate(image: Image.Image, foreground: Foreground = "auto") -> Separation:
             upper, palette = levels[0], image.getpalette() or []
             low, high = (_brightness(palette[3 * index : 3 * index + 3]) for index in levels[1:])
             return _by_two_levels(upper, low, high, foreground)
+        colours = image.getpalette() or []
+        grey = colours[::3] == colours[1::3] == colours[2::3]  # then its tones are the labels
+        indices, on_black = np.asarray(image), not (grey or any(colours[:3]))
+        if on_black and is_label_image(indices) and has_distinct_labels(indices):
+            return _by_colour(image, foreground)._replace(labels=indices)
     elif len(image.getbands()) == 1:
         return _by_grey(np.asarray(image), foreground)
     return _by_colour(image, foreground)
@@ -78,7 +91,10 @@ def _by_grey(values: np.ndarray, foreground: Foreground) -> Separation:
     if levels := _two_levels(values):
         return _by_two_levels(*levels, foreground)
     if foreground != "dark" and is_label_image(values):
-        return Separation(values > 0, "labels on zero", "above 0")
+        distinct = has_distinct_labels(values)
+        if distinct or values.dtype != np.uint8 or values.max() < 64:  # else it is one grey object
+            labels = values if distinct else None
+            return Separation(values > 0, "labels on zero", "above 0", labels=labels)
     if values.dtype != np.uint8:
         low, high = float(values.min()), float(values.max())
         values = ((values - np.float32(low)) * np.float32(255 / (high - low))).round().astype("u1")
@@ -101,13 +117,14 @@ def _by_contrast(channels: list[np.ndarray], foreground: Foreground) -> Separati
     """Cuts by the distance from the border's colour, in uint8 channels [H,W]."""
     if foreground != "auto":
         level, _ = otsu(channels[0])
-        return _oriented(channels[0] > level, foreground, f"brightness {level} of 255")
+        cut = _oriented(channels[0] > level, foreground, f"brightness {level} of 255")
+        return cut._replace(photo=not has_two_tones(channels[0], cut.mask))
 
     colour = _border_colour(channels)
     distances = (_distance(*pair) for pair in zip(channels, colour, strict=True))
     contrast = reduce(np.maximum, distances)
     level = int(contrast.max()) // 8  # in a drawing, even a pale region is meant
-    if level == 0 or not is_drawing(contrast, level):
+    if shaded := level == 0 or not is_drawing(contrast, level):
         level, clear = otsu(contrast)
         if not clear:
             raise InputError(
@@ -118,7 +135,9 @@ def _by_contrast(channels: list[np.ndarray], foreground: Foreground) -> Separati
     farthest = np.unravel_index(contrast.argmax(), contrast.shape)
     is_light = sum(int(channel[farthest]) for channel in channels) > sum(colour)
     threshold = f"more than {level} of 255 from the border's colour"
-    return _oriented(unlike if is_light else ~unlike, foreground, threshold)
+    cut = _oriented(unlike if is_light else ~unlike, foreground, threshold)
+    grey = channels[len(channels) // 2]  # green stands for brightness
+    return cut._replace(photo=shaded and not has_two_tones(grey, cut.mask))
 
 
 def _oriented(light: np.ndarray, foreground: Foreground, threshold: str) -> Separation:

@@ -16,25 +16,34 @@ _MAX_BOXED_PIXELS = 25 * MAX_PIXELS
 
 
 def split(
-    id: str, pixels: np.ndarray, options: ReadOptions, metadata: dict[str, Any]
+    id: str, pixels: np.ndarray, options: ReadOptions, metadata: dict[str, Any], photo: bool = False
 ) -> Iterator[Item | Skipped]:
-    """Yields the items of a bool mask [H,W] or, if labels were asked for, a label image."""
-    if options.objects == "largest":
-        yield Item(id, pixels, metadata)
+    """Yields the items of a bool mask [H,W] or of a label image."""
+    objects = options.objects
+    if objects == "auto":
+        objects = "labels" if pixels.dtype != np.bool_ else "largest" if photo else "whole"
+    if objects in ("whole", "largest"):
+        yield Item(id, pixels, metadata, whole=objects == "whole")
     elif pixels.max() <= 0:
         raise InputError("the mask is empty")
-    elif options.objects == "each":
-        yield from _each_piece(id, pixels, metadata)
+    elif objects == "each":
+        yield from each_part(id, pixels, metadata, without_marks=photo)
     else:
         yield from _each_label(id, pixels, options.ignore, metadata)
 
 
-def _each_piece(id: str, mask: np.ndarray, metadata: dict[str, Any]) -> Iterator[Item]:
+def each_part(
+    id: str, mask: np.ndarray, metadata: dict[str, Any], without_marks: bool = False
+) -> Iterator[Item]:
+    """Marks are pieces that lie inside another, as the hatching of a drawing does."""
     from scipy import ndimage
 
     pieces, _ = ndimage.label(mask, structure=np.ones((3, 3)))
     areas = np.bincount(pieces[mask])
     kept = areas >= min(_SPECK_PIXELS, areas.max() / 10)
+    if without_marks:
+        regions, _ = ndimage.label(np.pad(~mask, 1, constant_values=True))
+        kept &= np.bincount(pieces[mask & (regions[:-2, 1:-1] == 1)], minlength=len(kept)) > 0
     if not kept[1:].all():
         pieces = (kept.cumsum() * kept).astype(np.int32)[pieces]
     check_limit(kept.sum(), MAX_OBJECTS, "objects")

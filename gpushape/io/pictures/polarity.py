@@ -55,7 +55,7 @@ def light_is_object(light: np.ndarray) -> bool:
 
 
 def _describe(masks: list[np.ndarray]) -> list[_Tone]:
-    contours = trace(masks, points=1024)
+    contours = trace(masks, points=1024, margin=False)
     points = contours.points.numpy()
     extent = points.max(1) - points.min(1)  # [2,2] as (x, y)
     spans = (extent >= 0.97 * np.array(masks[0].shape[::-1]) - 1).all(1)

@@ -6,6 +6,8 @@ from PIL import Image
 from gpushape.io.pictures.polarity import border
 
 _MIN_CONTRAST = 8  # grey levels between object and background
+_NEARLY_WHITE = 240
+_THIN = 3  # pixels of a stroke for each of its edge
 _MIN_SEPARATION = 4.5  # background deviations between them; cutting pure noise gives under 4
 
 
@@ -22,6 +24,36 @@ def is_label_image(values: np.ndarray) -> bool:
         if on_a_page or on_near_black or mostly_white:
             return False
     return _is_flat(values)
+
+
+def has_distinct_labels(values: np.ndarray) -> bool:
+    """Whether a label image's values each fill a region, unlike the ringing round one object."""
+    here, labels = values[:-1, :-1], np.unique(values[values > 0])
+    if len(labels) < 2 or (values.dtype == np.uint8 and labels[0] >= _NEARLY_WHITE):
+        return False
+    filling = np.unique(here[(here > 0) & (here == values[1:, :-1]) & (here == values[:-1, 1:])])
+    rim = labels[-1] == 255 and labels[-2] < 64  # Pascal VOC draws it thin, to be ignored
+    return bool(len(np.union1d(filling, labels[-1:]) if rim else filling) >= 0.8 * len(labels))
+
+
+def has_two_tones(grey: np.ndarray, mask: np.ndarray) -> bool:
+    """Whether uint8 values are even inside the mask and outside, as in a drawing and not a photo.
+
+    Thin strokes are nearly all edge, so they need not be. Black and white may be noisy.
+    """
+    picture = Image.fromarray(grey)
+    inside = np.array(picture.histogram(Image.fromarray(mask.view(np.uint8))))
+    sides = inside, np.array(picture.histogram()) - inside
+    peaks = [int(side.argmax()) for side in sides]
+    slack = 12 if abs(peaks[0] - peaks[1]) >= _NEARLY_WHITE else 2
+    even = [
+        side[max(peak - slack, 0) : peak + slack + 1].sum() >= 0.65 * side.sum()
+        for side, peak in zip(sides, peaks, strict=True)
+    ]
+    if even[0] or not even[1]:
+        return all(even)
+    edges = np.count_nonzero(mask[1:] ^ mask[:-1]) + np.count_nonzero(mask[:, 1:] ^ mask[:, :-1])
+    return bool(inside.sum() <= _THIN * edges)
 
 
 def is_drawing(contrast: np.ndarray, faint: int) -> bool:

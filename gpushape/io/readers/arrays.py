@@ -12,6 +12,7 @@ from gpushape.io.entries import Entry
 from gpushape.io.items import Item, Skipped, as_outline
 from gpushape.io.limits import MAX_MEMBER_BYTES, MAX_PIXELS, check_limit
 from gpushape.io.pictures.objects import split
+from gpushape.io.pictures.tones import has_distinct_labels, is_label_image
 from gpushape.options import ReadOptions
 
 _PIECE_BYTES = 16 << 20
@@ -67,9 +68,16 @@ def _items(
     check_limit(array.size, MAX_PIXELS, "pixels")
     if array.dtype.kind == "f" and not np.isfinite(array).all():
         raise InputError("some pixels are NaN or infinite")
-    if options.objects != "labels":
+    if options.objects != "labels" and not (options.objects == "auto" and _holds_labels(array)):
         array = array > (0.5 if array.dtype.kind == "f" else 0)
     yield from split(id, array, options, metadata)
+
+
+def _holds_labels(array: np.ndarray) -> bool:
+    if array.dtype.kind not in "iu" or (top := array.max()) < 2:
+        return False
+    several = np.count_nonzero(array > 0) > np.count_nonzero(array == top)
+    return bool(several) and is_label_image(array) and has_distinct_labels(array)
 
 
 def _as_stack(array: np.ndarray) -> tuple[np.ndarray, bool]:

@@ -12,6 +12,7 @@ from gpushape.io.entries import Opened
 from gpushape.io.items import Item, Skipped, as_outline, attempt, reaches_frame, record_ids
 from gpushape.io.limits import MAX_PIXELS, MAX_VERTICES, check_limit
 from gpushape.io.parsing import runs
+from gpushape.io.pictures.objects import each_part
 from gpushape.options import ReadOptions
 
 Json = dict[str, Any]
@@ -41,12 +42,29 @@ def read(entry: Opened, options: ReadOptions) -> Iterator[Item | Skipped]:
         fields = {key: annotation.get(key) for key in _FIELDS}
         fields |= {"image": image.get("file_name"), "category": category.get("name")}
         metadata = {key: value for key, value in fields.items() if value is not None}
-        yield attempt(_item, id, annotation.get("segmentation"), image, metadata)
+        yield from attempt(_items, id, annotation.get("segmentation"), image, metadata, options)
 
 
 def _records(values: Any) -> list[Json]:
     """Keeps the places of records that are not objects, since a place may serve as an id."""
     return [v if isinstance(v, dict) else {} for v in values] if isinstance(values, list) else []
+
+
+def _items(
+    id: str, segmentation: Any, image: Json, metadata: Json, options: ReadOptions
+) -> Iterator[Item | Skipped]:
+    """An annotation of one part keeps its own id, whatever counts as a shape."""
+    item = _item(id, segmentation, image, metadata)
+    parts = (
+        [*each_part(id, item.shape, metadata)] if item.is_mask and options.objects == "each" else []
+    )
+    if len(parts) < 2:
+        yield item._replace(whole=options.objects not in ("largest", "each"))
+        return
+    for part in parts:
+        yield part._replace(
+            offset=(part.offset[0] + item.offset[0], part.offset[1] + item.offset[1])
+        )
 
 
 def _item(id: str, segmentation: Any, image: Json, metadata: Json) -> Item:
@@ -69,7 +87,7 @@ def _item(id: str, segmentation: Any, image: Json, metadata: Json) -> Item:
         mask, offset = _unite(outlines, width, height)
         return Item(id, mask, metadata, offset)
     outline = outlines[0] - 0.5
-    facts = {"touches_border": reaches_frame(outline, width, height)}
+    facts = {"touches_border": reaches_frame(outline, width, height), "pixelated": True}
     return Item(id, outline, metadata, facts=facts)
 
 

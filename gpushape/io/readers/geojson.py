@@ -1,19 +1,16 @@
-"""GeoJSON: one item a feature, from its largest polygon."""
+"""GeoJSON: the polygons of each feature."""
 
 import re
 from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import Any
 
-import numpy as np
-
 from gpushape.errors import InputError
 from gpushape.io.entries import Opened
 from gpushape.io.items import Item, Skipped, as_outline, attempt, record_ids
 from gpushape.io.parsing.planar import project, within_globe
+from gpushape.io.parsing.polygons import Polygon, polygon_items
 from gpushape.options import ReadOptions
-
-Polygon = list[np.ndarray]  # the outer ring [P,2], then the holes
 
 _AREAS = ("Polygon", "MultiPolygon", "GeometryCollection")
 _IN_DEGREES = re.compile(r"CRS:?(84|83|27)|EPSG\D[\d./:]*?(?<!\d)4\d{3}(?!\d)", re.IGNORECASE)
@@ -45,7 +42,7 @@ def read(entry: Opened, options: ReadOptions) -> Iterator[Item | Skipped]:
     on_globe = [within_globe(polygons[0][0]) for polygons, _ in shapes.values()]
     in_degrees = bool(_IN_DEGREES.search(str(crs))) if crs else 2 * sum(on_globe) > len(on_globe)
     for id, (polygons, properties) in shapes.items():
-        yield attempt(_item, id, polygons, properties, in_degrees, options.y_sign("up"))
+        yield from attempt(_items, id, polygons, properties, in_degrees, options)
 
 
 def _features(document: Any) -> list[dict[str, Any]]:
@@ -83,27 +80,20 @@ def _rings(rings: Any) -> Polygon:
     return [as_outline(ring) for ring in pairs or [[]]]
 
 
-def _item(
-    id: str, polygons: list[Polygon], properties: dict[str, Any], in_degrees: bool, y_sign: int
-) -> Item:
+def _items(
+    id: str, polygons: list[Polygon], fields: dict[str, Any], in_degrees: bool, options: ReadOptions
+) -> Iterator[Item]:
     import shapely
 
     if in_degrees:
         centre = polygons[0][0][:-1]
         polygons = [[project(ring, centre) for ring in polygon] for polygon in polygons]
-    pieces = [shapely.Polygon(shell, holes) for shell, *holes in polygons]
-    if len(pieces) > 1:  # parts that touch or overlap are one object
-        united = shapely.union_all(shapely.make_valid(pieces))
-        pieces = [part for part in shapely.get_parts(united) if part.geom_type == "Polygon"]
-        if not pieces:
+    if len(polygons) > 1:  # parts that touch or overlap are one
+        pieces = shapely.make_valid([shapely.Polygon(shell, holes) for shell, *holes in polygons])
+        united = shapely.get_parts(shapely.get_parts(shapely.union_all(pieces)))
+        areas = (part for part in united if part.geom_type == "Polygon")
+        polygons = [list(map(shapely.get_coordinates, shapely.get_rings(part))) for part in areas]
+        if not polygons:
             raise InputError("its outline has zero area")
-    areas = shapely.area(pieces)
-    largest = pieces[areas.argmax()]
-    facts = {
-        "area": abs(areas.max()),
-        "holes": len(largest.interiors),
-        "parts": max(np.count_nonzero(areas >= areas.max() / 100), 1),
-    }
-    return Item(
-        id, shapely.get_coordinates(largest.exterior) * (1, y_sign), properties, facts=facts
-    )
+    flipped = [[ring * (1, options.y_sign("up")) for ring in polygon] for polygon in polygons]
+    return polygon_items(id, flipped, options.objects, fields)

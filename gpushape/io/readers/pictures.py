@@ -1,6 +1,10 @@
 """Image files. Each page of a TIFF is a picture of its own."""
 
 from collections.abc import Iterator
+from typing import cast
+
+import numpy as np
+from PIL import Image
 
 from gpushape.errors import InputError
 from gpushape.io.entries import Entry
@@ -14,8 +18,18 @@ from gpushape.options import ReadOptions
 def read(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
     for id, image in pages(entry):
         try:
-            labels = options.objects == "labels"
-            pixels = label_values(image) if labels else separate(image, options.foreground).mask
-            yield from split(id, pixels, options, {})
+            pixels, photo = pixels_of(image, options)
+            yield from split(id, pixels, options, {}, photo)
         except InputError as error:
             yield Skipped(id, str(error))
+
+
+def pixels_of(image: Image.Image, options: ReadOptions) -> tuple[np.ndarray, bool]:
+    """Its labels, or else its bool mask, and whether it is a photo."""
+    if options.objects == "labels":
+        return label_values(image), False
+    found = separate(image, options.foreground)
+    if image.format == "JPEG":  # it holds no labels, and even in two tones it is mostly a scan
+        return found.mask, found.photo or options.objects == "each"
+    labelled = found.labels is not None and options.objects == "auto"
+    return cast(np.ndarray, found.labels) if labelled else found.mask, found.photo

@@ -12,6 +12,7 @@ from gpushape.errors import InputError
 from gpushape.io.entries import Entry
 from gpushape.io.items import Item, Skipped, as_outline, attempt, record_ids
 from gpushape.io.limits import check_limit
+from gpushape.io.parsing.polygons import nested, polygon_items
 from gpushape.options import ReadOptions
 
 Section = tuple[str, str, list[str]]  # KEY=value, and the lines under it
@@ -35,10 +36,10 @@ def read(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
         raise InputError("it has no LM= line, with which every TPS record starts")
     keys = [next((v for key, v, _ in sections if key == "ID"), None) for sections in specimens]
     for id, sections in zip(record_ids(entry.name, keys), specimens, strict=True):
-        yield attempt(_specimen, id, sections, options.y_sign("up"))
+        yield from attempt(_specimen, id, sections, options)
 
 
-def _specimen(id: str, sections: list[Section], y_sign: int) -> Item:
+def _specimen(id: str, sections: list[Section], options: ReadOptions) -> Iterator[Item]:
     fields = {key: value for key, value, _ in sections}
     if "LM3" in fields:
         raise InputError("its points are three-dimensional")
@@ -55,8 +56,22 @@ def _specimen(id: str, sections: list[Section], y_sign: int) -> Item:
     with suppress(KeyError, ValueError):
         if math.isfinite(scale := float(fields["SCALE"].replace(",", "."))):
             metadata["scale"] = scale
-    outline, left_over = _join(curves)
-    return Item(id, as_outline(outline) * (1, y_sign), metadata, facts={"parts": 1 + left_over})
+    rings = [as_outline(ring) * (1, options.y_sign("up")) for ring in _rings(curves, fields)]
+    return polygon_items(id, nested(rings), options.objects, metadata)
+
+
+def _rings(curves: list[np.ndarray], fields: dict[str, str]) -> Iterator[np.ndarray]:
+    """Outlines are closed already. Of curves, further loops count only where they close well."""
+    if "OUTLINES" in fields and "CURVES" not in fields:
+        yield from curves
+        return
+    ring, curves = _join(curves)
+    yield ring
+    while curves:
+        ring, curves = _join(curves)
+        steps = np.linalg.norm(ring - np.roll(ring, 1, axis=0), axis=1)
+        if len(ring) > 3 and steps[0] <= 2 * steps[1:].max():
+            yield ring
 
 
 def _count(text: str) -> int:
@@ -78,13 +93,13 @@ def _curve(count: str, lines: list[str]) -> np.ndarray:
     return curve
 
 
-def _join(curves: list[np.ndarray]) -> tuple[np.ndarray, int]:
+def _join(curves: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
     """Chains curves end to end, from the widest, until closing the loop is the shortest step.
 
-    Returns the loop and the number of curves left over, such as the outline of an eye.
+    Returns the loop and the curves left over, such as the outline of an eye.
     """
     if len(curves) == 1:
-        return curves[0], 0
+        return curves[0], []
     rest = sorted(curves, key=lambda curve: np.ptp(curve, axis=0).sum())
     chain = [rest.pop()]
     ends = np.array([curve[[0, -1]] for curve in rest])  # [C,2,2]
@@ -96,4 +111,6 @@ def _join(curves: list[np.ndarray]) -> tuple[np.ndarray, int]:
             break
         chain.append(rest[nearest][::-1] if backwards else rest[nearest])
         ends[nearest] = np.inf
-    return np.concatenate(chain), len(curves) - len(chain)
+    return np.concatenate(chain), [
+        c for c, end in zip(rest, ends, strict=True) if end[0, 0] < np.inf
+    ]

@@ -31,14 +31,14 @@ def read(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
     y_sign = options.y_sign("up" if in_degrees or _names(header[x], "easting") else "down")
     named = {title: np.array(cells, object) for title, cells in others if title}
     for id, group in zip(ids, groups, strict=True):
-        yield attempt(_item, id, points[group], in_degrees, y_sign, _shared(named, group))
+        yield from attempt(_item, id, points[group], in_degrees, y_sign, _shared(named, group))
 
 
 def _item(
     id: str, points: np.ndarray, in_degrees: bool, y_sign: int, metadata: dict[str, Any]
-) -> Item:
+) -> Iterator[Item]:
     outline = as_outline(points)
-    return Item(id, (project(outline, outline) if in_degrees else outline) * (1, y_sign), metadata)
+    yield Item(id, (project(outline, outline) if in_degrees else outline) * (1, y_sign), metadata)
 
 
 def _names(title: str, axis: str) -> bool:

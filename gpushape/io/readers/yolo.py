@@ -42,10 +42,10 @@ def read(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
             raise InputError(f"YOLO labels whose picture gives no size: {error}") from None
     lines = (line for line in entry.text().splitlines() if line.strip()[:1] not in ("", "#"))
     for number, line in enumerate(lines):
-        yield attempt(_polygon, f"{entry.name}#{number}", line.split(), size)
+        yield from attempt(_polygon, f"{entry.name}#{number}", line.split(), size)
 
 
-def _polygon(id: str, words: list[str], size: tuple[int, int]) -> Item:
+def _polygon(id: str, words: list[str], size: tuple[int, int]) -> Iterator[Item]:
     if not re.fullmatch(r"\d{1,9}(\.0*)?", words[0]):
         raise InputError(f"the line starts with {words[0][:40]!r}, not with a class number")
     if len(words) in (5, 6):
@@ -55,8 +55,8 @@ def _polygon(id: str, words: list[str], size: tuple[int, int]) -> Item:
     if shares.min() < -0.5 or shares.max() > 1.5:
         raise InputError("its coordinates are not shares of the picture's size")
     outline = shares * size - 0.5
-    facts = {"touches_border": reaches_frame(outline, *size)}
-    return Item(id, outline, {"category": int(float(words[0]))}, facts=facts)
+    facts = {"touches_border": reaches_frame(outline, *size), "pixelated": True}
+    yield Item(id, outline, {"category": int(float(words[0]))}, facts=facts)
 
 
 def _picture_of(labels: Entry) -> str:

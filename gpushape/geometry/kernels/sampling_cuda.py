@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from gpushape.geometry.resample import LEAN, PROBE, TIE
+from gpushape.geometry.sampling import LEAN, PROBE, TIE
 
 # Passed as arguments, since Triton would round constants to single precision.
 _SETTINGS = (1 - TIE, PROBE, LEAN, 1 - 1e-10)

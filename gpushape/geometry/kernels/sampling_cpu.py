@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from gpushape.compute.threads import in_threads
-from gpushape.geometry.resample import LEAN, PROBE, TIE
+from gpushape.geometry.sampling import LEAN, PROBE, TIE
 
 Array = np.ndarray
 
