@@ -29,7 +29,7 @@ class Columns:
     def __getitem__(self, rows: Selection) -> Self:
         """Some rows, or one, still as a batch."""
         if isinstance(rows, slice):
-            return self._map(lambda column: column[rows])
+            return self if rows == slice(0, len(self)) else self._map(lambda column: column[rows])
         return self.index_select(0, torch.arange(len(self), device=self.device)[rows].view(-1))
 
     def index_select(self, dim: int, rows: Tensor) -> Self:

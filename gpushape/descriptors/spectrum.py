@@ -4,6 +4,7 @@ Turning a shape by τ multiplies harmonic k by exp(-ikτ), and mirroring it conj
 So one spectrum serves to compare at every turn, to stand upright, and to give invariants.
 """
 
+from functools import cache
 from typing import NamedTuple, Self
 
 import torch
@@ -49,13 +50,19 @@ class Spectra(NamedTuple):
 
 def invariants(spectrum: Tensor) -> Tensor:
     """int8 [B,336], blind to turn and mirror: how the channels of each harmonic go together."""
-    i, j = torch.triu_indices(_PAIRED, _PAIRED, device=spectrum.device)
+    places, weights = _pairs(spectrum.device)
     x, y = spectrum[:, 1:, :_PAIRED].unbind(3)
     products = (x[..., None] * x[:, :, None]).addcmul_(y[..., None], y[:, :, None])
     strength = products.diagonal(dim1=2, dim2=3).sum(2, keepdim=True).add_(1e-4).sqrt_()
-    # A product of two channels stands for both their orders.
-    pairs = products.flatten(2)[..., i * _PAIRED + j] * (1 + (i != j).double()).sqrt() / strength
+    pairs = products.flatten(2)[..., places] * weights / strength
     return to_int8(torch.cat([spectrum[:, 0, :, 0], pairs.flatten(1)], 1), SPECTRUM_SCALE)
+
+
+@cache
+def _pairs(device: torch.device) -> tuple[Tensor, Tensor]:
+    """A product of two channels stands for both their orders."""
+    i, j = torch.triu_indices(_PAIRED, _PAIRED, device=device)
+    return i * _PAIRED + j, (1 + (i != j).double()).sqrt()
 
 
 def pose_codes(upright: Tensor) -> Tensor:

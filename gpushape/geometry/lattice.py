@@ -8,6 +8,7 @@ same descriptors on every device, from a kernel or a definition, and from a file
 import torch
 from torch import Tensor
 
+from gpushape.compute.dispatch import accelerated
 from gpushape.geometry.sampling import resample_batch
 
 # The longest step before rounding. It fits int8, and is no round number, so that the corners of
@@ -34,6 +35,7 @@ def subsample(points: Tensor, count: int) -> Tensor:
     return (mixed.abs() + count).div(2 * count, rounding_mode="trunc").mul(mixed.sign()).int()
 
 
+@accelerated("lattice", lambda points: 1e-8 * points.numel(), ("cpu",))
 def to_steps(points: Tensor) -> tuple[Tensor, Tensor]:
     """Evenly spaced points [B,n,2] -> the `steps` and `frame` of `Shapes`."""
     z = as_complex(points)

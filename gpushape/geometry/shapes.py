@@ -87,7 +87,8 @@ class Shapes(Columns):
         return self.placed(self.lattice())
 
     def edges(self) -> Edges:
-        rings = self.others.values
+        if not len(rings := self.others.values):  # the usual case, spared a dozen operations
+            return Edges(self.frame[:0, :2], self.frame[:0, :2], self.others.bounds())
         return Edges(*rings.edges(), rings.steps.bounds()[self.others.bounds()])
 
     def ring_gaps(self, other: Self) -> Tensor:

@@ -12,6 +12,7 @@ from gpushape.descriptors.embedding import Embedding
 from gpushape.descriptors.projection import to_int8
 from gpushape.errors import InputError
 from gpushape.geometry import Shapes
+from gpushape.geometry.shapes import Codes
 from gpushape.matching.nearest import code_distances, paired_code_distances
 from gpushape.methods.method import Method
 from gpushape.methods.model import Model
@@ -51,6 +52,12 @@ class Fast(Method[Coded]):
         form = to_int8(embedding.embed(shapes)) if shapes.codes is None else shapes.codes.form
         cues = cue_codes(embedding, shapes, wanted.upright, wanted.same_size)
         return torch.cat([form, *cues], 1) if cues else form
+
+    def attach(self, shapes: Shapes) -> Shapes:
+        """The shapes with the codes that this comparison needs, so that they are found once."""
+        if self.invariance == DEFAULT_INVARIANCE:
+            return replace(shapes, codes=Codes(self.codes(shapes)))
+        return self.embedding.encode(shapes)
 
     def describe(self, shapes: Shapes) -> Coded:
         return Coded(self.codes(shapes))

@@ -5,13 +5,16 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 import torch
-from harness import Row, Setup, measure, on_all_cores, race, warm
+from harness import Row, Setup, measure, on_all_cores, race, rate, warm
 from torch import Tensor
 
 import gpushape
 from gpushape.descriptors.angular import GRID, histograms
+from gpushape.descriptors.field import edge_field
 from gpushape.geometry import Shapes
 from gpushape.geometry.closing import close_with_kornia, disk
+from gpushape.geometry.lattice import to_steps
+from gpushape.geometry.margin import margins
 from gpushape.geometry.rolling import roll_disk
 from gpushape.methods import get_method
 
@@ -42,7 +45,7 @@ def sampled_contour(mask: np.ndarray) -> np.ndarray:
 def tracing(setup: Setup) -> Iterator[Row]:
     masks = drawn(setup, setup.size(cpu=4096, cuda=16_384), 256)
     arrays = masks.cpu().numpy().view(np.uint8)
-    ours = measure(lambda: gpushape.trace(masks), setup.device)
+    ours = measure(lambda: gpushape.trace(masks, margin=False), setup.device)
     name = f"Tracing and resampling {len(masks):,} masks of 256×256"
     theirs = measure(lambda: on_all_cores(largest_contour, arrays))
     gaps = [
@@ -50,9 +53,11 @@ def tracing(setup: Setup) -> Iterator[Row]:
         for contour, points in zip(theirs.result[:200], ours.result.points.cpu(), strict=False)
     ]
     yield race(name, len(masks), ours, "OpenCV, only tracing, all cores", theirs, max(gaps) < 0.75)
+    detailed = measure(lambda: gpushape.trace(masks), setup.device)
+    yield Row("The same with the margin, as by default", rate(len(masks), detailed.seconds))
     if setup.device.type == "cpu":
         torch.set_num_threads(1)
-        ours = measure(lambda: gpushape.trace(masks))
+        ours = measure(lambda: gpushape.trace(masks, margin=False))
         torch.set_num_threads(setup.cores)
         theirs = measure(lambda: list(map(sampled_contour, arrays)))
         yield race(
@@ -84,9 +89,17 @@ def descriptors(setup: Setup) -> Iterator[Row]:
     shapes = packed(setup, setup.size(cpu=8192, cuda=131_072))
     points, idsc = shapes.lattice(), get_method("idsc")
     radius = torch.full((len(points),), 600.0, dtype=torch.float64, device=setup.device)
+    fine, edges = gpushape.resample(points, 1000, margin=False), shapes.edges()
     for name, share, stage in (
+        (
+            "The edge field",
+            1,
+            lambda n: edge_field(points[:n], edges._replace(bounds=edges.bounds[: n + 1])).cells,
+        ),
+        ("The margin", 1, lambda n: margins(fine.points[:n], fine.perimeter[:n])),
+        ("Rounding to the lattice", 1, lambda n: to_steps(points[:n])[0]),
         ("AP and BAP at 32 scales", 1, lambda n: histograms(points[:n], GRID)),
-        ("Resampling outlines", 1, lambda n: gpushape.resample(points[:n]).points),
+        ("Resampling outlines", 1, lambda n: gpushape.resample(points[:n], margin=False).points),
         ("The rolling disk", 1, lambda n: roll_disk(points[:n, ::2], radius[:n])),
         ("IDSC descriptors", 8, lambda n: idsc.describe(shapes[:n]).features),
     ):

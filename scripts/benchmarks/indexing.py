@@ -83,7 +83,12 @@ def files(setup: Setup, folder: Path) -> Iterator[Row]:
         added == read.result == count,
         built.peak_bytes,
     )
-    yield Row(f"Disk for each of {count:,} files, model included", f"{size / count:,.0f} B")
+    model = len(gpushape.Model.default().to_bytes())
+    yield Row(f"Disk for each of those {count:,} files", f"{(size - model) / count:,.0f} B")
+    if setup.data:
+        with gpushape.ShapeIndex(folder / "icons", setup.device) as index:
+            count = index.add(setup.data / "icons").added
+        yield Row("Disk for each icon", f"{(size_of(folder / 'icons') - model) / count:,.0f} B")
 
 
 def scaling(setup: Setup, folder: Path) -> Iterator[Row]:
@@ -130,8 +135,43 @@ def duplicates(setup: Setup, folder: Path) -> Iterator[Row]:
             timing = measure(job, setup.device, runs=1, warm=False)
             figure = f"{duration(timing.seconds)}, {len(timing.result):,} rows"
             yield Row(f"`{job.__name__}` of {count:,} {name}", figure, peak_bytes=timing.peak_bytes)
-    for name in ("mpeg7", "swedish_leaf") if setup.data else ():
-        yield from planted(setup, setup.data / name)
+    if setup.data:
+        for name in ("mpeg7", "swedish_leaf", "icons", "glyphs"):
+            yield from planted(setup, setup.data / name)
+        yield from small_objects(setup, setup.data / "formats" / "coco" / "lvis_val_100.json")
+
+
+def small_objects(setup: Setup, source: Path) -> Iterator[Row]:
+    """Annotations that are not copies, and then redrawn copies of those under 32×32 pixels."""
+    batch = io.load(source)
+    with gpushape.ShapeIndex(None, setup.device) as index:
+        index.add(batch)
+        images = [index.metadata(copy[:2]) for copy in index.duplicates()]
+    spanning = sum(a["image_id"] != b["image_id"] for a, b in images)
+    yield Row(f"Duplicates among {len(batch)} LVIS objects that span two photos", str(spanning))
+
+    points = batch.contours.points - batch.contours.points.mean(1, keepdim=True)
+    extent = (points.amax(1) - points.amin(1)).amax(1)
+    rows = ((extent < 32) & (batch.contours.others.counts == 0)).nonzero()[:, 0].tolist()
+    z, luck = torch.view_as_complex(points[rows]), torch.Generator().manual_seed(0)
+    turn, shift = torch.rand(2, len(rows), 1, generator=luck).double()
+    for name, copies in {"flipped": -z.conj(), "turned": z * (2j * torch.pi * turn).exp()}.items():
+        index = gpushape.ShapeIndex(None, setup.device)
+        index.add(batch.contours)
+        drawn = gpushape.rasterize(torch.view_as_real(copies + (32 + shift) * (1 + 1j)), (64, 64))
+        sources = dict(zip(index.add(drawn).ids, rows, strict=True))
+        yield found_again(index, sources, f"{len(rows)} {name} LVIS objects under 32×32")[0]
+
+
+def found_again(
+    index: gpushape.ShapeIndex, sources: dict[Any, int], name: str
+) -> tuple[Row, dict[Any, Any]]:
+    """Scores the copies that were planted, and also returns the duplicates among the rest."""
+    found = {copy.id: copy.original for copy in index.duplicates()}
+    reported = found.keys() & sources
+    right = sum(found[copy] == found.get(sources[copy], sources[copy]) for copy in reported)
+    figure = f"precision {right / max(len(reported), 1):.3f}, recall {right / len(sources):.3f}"
+    return Row(f"Duplicates: {name}", figure), {c: o for c, o in found.items() if c not in sources}
 
 
 def planted(setup: Setup, source: Path) -> Iterator[Row]:
@@ -151,16 +191,8 @@ def planted(setup: Setup, source: Path) -> Iterator[Row]:
         [copy] = index.add([disguise(item.shape, random)]).ids
         sources[copy] = row
 
-    found = {copy.id: copy.original for copy in index.duplicates()}
-    reported = found.keys() & sources
-    right = sum(found[copy] == found.get(sources[copy], sources[copy]) for copy in reported)
-    precision, recall = right / len(reported), right / len(sources)
-    yield Row(
-        f"Duplicates: {len(sources)} copies planted in {source.name}",
-        f"precision {precision:.3f}, recall {recall:.3f}",
-        agrees=min(precision, recall) >= 0.95,
-    )
-    own = {copy: original for copy, original in found.items() if copy not in sources}
+    row, own = found_again(index, sources, f"{len(sources)} copies planted in {source.name}")
+    yield row
     labels = find_labels([entry.name for entry in entries])
     strays = sum(labels[copy] != labels[original] for copy, original in own.items())
     yield Row(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import torch
+import torch.nn.functional as F
 from geometry import drawn
 from harness import Row, Setup, duration, measure, rate, warm, with_folder
 from indexing import in_process
@@ -64,10 +65,11 @@ def encoder(setup: Setup) -> Iterator[Row]:
         "of 256×256": drawn(setup, count, 256),
         "of 24×24": drawn(setup, count, 24),
         "of mixed sizes, up to 600×600": [
-            torch.nn.functional.interpolate(large[None, [i % 8]].byte(), side)[0, 0]
-            for i, side in enumerate(sides)
+            F.interpolate(large[None, [i % 8]].byte(), side)[0, 0] for i, side in enumerate(sides)
         ],
         "of 64×64, and one of 8,000×8,000": [*drawn(setup, 1000, 64), scan],
+        "of 256×256 with a hole": (solid := drawn(setup, count, 256))
+        & ~F.pad(solid[:, ::4, ::4], [96] * 4),
         "of pure noise, 256×256": torch.rand(count // 32 + 1, 256, 256, device=setup.device) < 0.5,
     }.items():
         timing = measure(lambda masks=masks: module(masks), setup.device)

@@ -1,8 +1,8 @@
 """Print the papers' figures beside ours, as Markdown, and draw the first paper's plots.
 
-    GPUSHAPE_DATA=DIR python scripts/reproduce [angular] [morphology] [methods] [--figures DIR]
+    GPUSHAPE_DATA=DIR python scripts/reproduce [PART]... [--figures DIR]
 
-DIR holds mpeg7/, swedish_leaf/ and eth80/. `methods` needs the `bench` extra.
+DIR holds the sets that docs/results.md names. `methods` needs the `bench` extra.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from sets import Sets
 
 import gpushape
 
-PARTS = ["angular", "morphology", "methods"]
+PARTS = ["angular", "morphology", "methods", "whole"]
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("parts", nargs="*", choices=[*PARTS, []])

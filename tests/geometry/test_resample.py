@@ -3,6 +3,7 @@ import pytest
 import torch
 from figures import POLYGONS, moved, polygon
 
+from gpushape import kernels
 from gpushape.errors import InputError
 from gpushape.geometry import Shapes, as_contours, generate, resample
 from gpushape.geometry.lattice import lattice_points, subsample
@@ -61,3 +62,11 @@ def test_a_typed_list_of_points_is_one_outline():
 def test_bad_coordinates_name_the_item():
     with pytest.raises(InputError, match=r"outline 1 .* NaN"):
         resample([polygon("ell"), polygon("ell") / 0])
+
+
+def test_kernel_and_definition_round_to_the_same_lattice(reference):
+    contours = resample([*generate(50), *map(polygon, POLYGONS), torch.zeros(3, 2)])
+    with kernels("always"):
+        found = Shapes.of(contours)
+    expected = reference(Shapes.of, contours)
+    torch.testing.assert_close((found.steps, found.frame), (expected.steps, expected.frame))

@@ -168,7 +168,7 @@ def _confirm(
     distinct = offered[offered >= 0].unique()
     rows = torch.searchsorted(distinct, offered).where(offered >= 0, -1)
     found = rule.overlays(shapes, rule.seen(gallery.read(distinct)), rows).cpu()
-    best = torch.arange(len(keys)), found[..., 0].argmin(1)
+    best = torch.arange(len(keys), device="cpu"), found[..., 0].argmin(1)
     pairs = zip(keys.tolist(), offered.cpu()[best].tolist(), found[best].tolist(), strict=True)
     return {key: (original, fit) for key, original, fit in pairs if fit[0] < torch.inf}
 

@@ -89,7 +89,7 @@ def search(gallery: Gallery, team: Team, plan: Plan, queries: Shapes) -> Ranking
     if limit == 0 or len(queries) == 0:
         return Ranking.empty(len(queries), queries.device)
     if plan.first_stage != "everything" and queries.codes is None:
-        queries = plan.model.embedding.encode(queries)
+        queries = plan.coder.attach(queries)
 
     def top(queries: Shapes, k: int) -> Ranking:
         count = min(plan.scanned(k), total)

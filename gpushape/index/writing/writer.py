@@ -1,5 +1,6 @@
 """Every change to an index. A segment is flushed first; one transaction then makes it count."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -91,12 +92,10 @@ class Writer:
 
     def _append(self, rows: Rows, chosen: list[int], owners: Sequence[int | None]) -> None:
         first = self.catalogue.advance("next_key", len(chosen))
-        measures = rows.measures[chosen].tolist()
+        named = ([column[row] for row in chosen] for column in (rows.ids, owners, rows.metadata))
+        measures = rows.measures[chosen].T.tolist()
         self.catalogue.add_shapes(
-            [
-                (first + n, rows.ids[row], owners[row], rows.metadata[row], *measures[n])
-                for n, row in enumerate(chosen)
-            ]
+            list(zip(itertools.count(first), *named, *measures, strict=False))
         )
         # Taking in each small predecessor of up to twice the size keeps the number of small
         # segments logarithmic, however the shapes arrive.
