@@ -54,7 +54,7 @@ def _examine(entry: Entry | None, found: Item | Skipped, options: ReadOptions) -
     contours = batch.contours
     choices["parts"] = str(int(contours.parts))
     choices["holes"] = str(int(contours.holes))
-    choices["left out"] = _left_out(found, int(contours.parts))
+    choices["left out"] = _left_out(found, contours)
     choices["touches the border"] = "yes" if contours.touches_border else "no"
     return Examined(found.id, picture, mask, found.offset, contours, choices)
 
@@ -69,11 +69,14 @@ def _pictures(entry: Entry | None, id: str) -> Iterator[Image.Image]:
         return
 
 
-def _left_out(item: Item, kept: int) -> str:
+def _left_out(item: Item, kept: Contours) -> str:
     from scipy import ndimage
 
     parts = int(trace(item.shape).parts) if item.is_mask else int(item.facts.get("parts", 1))
     pieces = ndimage.label(item.shape, structure=np.ones((3, 3)))[1] if item.is_mask else parts
-    counts = {"smaller object": parts - kept, "speck": pieces - parts}
+    counts = {"smaller object": parts - int(kept.parts), "speck": pieces - parts}
+    if item.is_mask and item.whole:
+        gaps = ndimage.label(np.pad(~item.shape, 1, constant_values=True))[1] - 1
+        counts["pinhole"] = gaps - int(kept.holes)
     words = [f"{n} {kind}{'s' if n > 1 else ''}" for kind, n in counts.items() if n > 0]
-    return " and ".join(words) or "nothing"
+    return ", ".join(words) or "nothing"

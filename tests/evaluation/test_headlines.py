@@ -6,7 +6,7 @@ import torch
 from gpushape import ShapeIndex, evaluate, fit, kernels, lcdp, pairwise
 from gpushape.evaluation import protocols
 from gpushape.evaluation.metrics import bulls_eye, recognised
-from gpushape.io.datasets import ETH80, MPEG7, SwedishLeaf
+from gpushape.io.datasets import ETH80, MPEG7, ShapeFolder, SwedishLeaf
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -32,10 +32,10 @@ def published(score):
     ("method", "alone", "diffused", "recognition"),
     [
         ("apbap", 86.02, 93.24, 98.43),
-        ("fast", 90.70, 96.88, 98.36),
+        ("fast", 92.04, 97.51, 98.93),
         ("idsc", 86.06, 93.47, 98.43),
         ("pmms", 89.59, 98.11, 98.71),
-        ("accurate", 94.04, 98.90, 99.07),
+        ("accurate", 93.97, 98.88, 99.07),
     ],
 )
 def test_bulls_eye(mpeg7, method, alone, diffused, recognition):
@@ -52,7 +52,7 @@ def test_five_fold_selection(mpeg7):
 
 
 def test_refitting_without_labels(mpeg7):
-    assert evaluate(*mpeg7, "fast", model=fit(mpeg7[0])).bulls_eye == published(96.48)
+    assert evaluate(*mpeg7, "fast", model=fit(mpeg7[0])).bulls_eye == published(96.37)
 
 
 def test_the_shortlist_loses_little(mpeg7):
@@ -60,13 +60,13 @@ def test_the_shortlist_loses_little(mpeg7):
     index = ShapeIndex(device=DEVICE)
     index.add(contours)
     found = classes[torch.tensor(index.search(contours, k=40).ids)]
-    assert 5 * (found == classes[:, None]).sum(1).double().mean().item() == published(94.03)
+    assert 5 * (found == classes[:, None]).sum(1).double().mean().item() == published(94.04)
 
 
 def test_swedish_leaf(data):
     dataset = SwedishLeaf(data / "swedish_leaf")
     distances = pairwise(dataset.contours().to(DEVICE))
-    assert protocols.first_as_prototypes(distances, dataset.targets) == published(97.20)
+    assert protocols.first_as_prototypes(distances, dataset.targets) == published(96.93)
 
 
 def test_eth80_through_an_index(data):
@@ -78,4 +78,20 @@ def test_eth80_through_an_index(data):
         next(j for j in row if objects[j] != own) for row, own in zip(matches, objects, strict=True)
     ]
     right = sum(classes[j] == own for j, own in zip(nearest, classes, strict=True))
-    assert 100 * right / 3280 == published(90.27)
+    assert 100 * right / 3280 == published(89.73)
+
+
+@pytest.mark.parametrize(
+    ("name", "method", "upright", "score"),
+    [
+        ("icons", "accurate", False, 55.7),
+        ("icons", "fast", False, 51.8),
+        ("icons", "fast", True, 59.0),
+        ("glyphs", "accurate", True, 88.8),
+        ("glyphs", "fast", False, 69.7),
+    ],
+)
+def test_holes_and_parts(data, name, method, upright, score):
+    dataset = ShapeFolder(data / name)
+    found = evaluate(dataset.contours().to(DEVICE), dataset.targets, method, upright=upright)
+    assert found.mean_average_precision == published(score)

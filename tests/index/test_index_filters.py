@@ -136,3 +136,11 @@ def test_numbers_from_csv_compare_as_numbers(tmp_path, separator, mark):
         assert index.ids(where) == ["a.csv#1"]
     with pytest.raises(InputError, match="holds numbers"):
         index.ids("length!=long")
+
+
+def test_a_stored_number_that_is_not_plain_is_named_rather_than_passed_over():
+    index = ShapeIndex()
+    index.add(outlines(3), metadata={"length": ["9.5", "n/a", "1 200,25"], "width": [1, "n/a", 3]})
+    assert index.ids("width>2") == [2]
+    with pytest.raises(InputError, match="1 200,25"):
+        index.ids("length>10")

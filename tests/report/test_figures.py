@@ -14,7 +14,7 @@ from gpushape.report import comparison, inspection
 def scans(tmp_path):
     page = np.full((80, 120), 255, np.uint8)
     page[10:70, 10:60] = page[20:40, 80:110] = page[75, 115] = 0
-    page[30:40, 30:40] = 255
+    page[30:40, 30:40] = page[50, 50] = 255
     Image.fromarray(page).save(tmp_path / "a $_$.png")
     Image.fromarray(page | 255).save(tmp_path / "blank.png")
     (tmp_path / "outline.csv").write_text("0,0\n9,0\n0,5\n")
@@ -28,11 +28,11 @@ def test_the_choices_made_are_told(scans):
         "threshold": "none: two levels",
         "parts": "2",
         "holes": "1",
-        "left out": "1 speck",
+        "left out": "1 speck, 1 pinhole",
         "touches the border": "no",
     }
     largest, *_ = examine(scans, ReadOptions(objects="largest"))
-    assert largest.choices["left out"] == "1 smaller object and 1 speck"
+    assert largest.choices["left out"] == "1 smaller object, 1 speck"
     assert blank.choices == {"skipped": "the picture is blank"} and blank.picture
     assert outline.picture is outline.mask is None and len(outline.contours) == 1
 

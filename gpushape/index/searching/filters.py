@@ -55,6 +55,9 @@ class _Field:
         elif isinstance(bound := readings[0], str):
             found = [isinstance(v, str) and _ORDERINGS[sign](v, bound) for v in self.values]
         else:
+            for value, number in pairs:
+                if number is None and isinstance(value, str) and value[:1].isdecimal():
+                    raise InputError(f"cannot compare the stored {value!r}: it is no plain number")
             found = [n is not None and _ORDERINGS[sign](n, bound) for n in self.numbers]
         return np.array(found, bool)[self.places]
 

@@ -175,15 +175,10 @@ class Catalogue:
     # Shapes
 
     def shapes(self, keys: Sequence[int] | np.ndarray) -> list[ShapeRecord]:
-        rows = self._among("SELECT * FROM items WHERE key IN", np.unique(keys).tolist())
-        found = {row[0]: ShapeRecord._make(row) for row in rows}
-        try:
-            return [found[key] for key in np.asarray(keys).tolist()]
-        except KeyError:
-            raise damaged("its catalogue", "lacks a stored shape") from None
+        return list(map(ShapeRecord._make, self._by_key("*", keys)))
 
     def ids(self, keys: Sequence[int] | np.ndarray) -> list[Id]:
-        return [shape.id for shape in self.shapes(keys)]
+        return [id_ for _, id_ in self._by_key("key, id", keys)]
 
     def shapes_called(self, ids: Sequence[Id]) -> dict[Id, ShapeRecord]:
         rows = self._among("SELECT * FROM items WHERE id IN", ids)
@@ -290,6 +285,14 @@ class Catalogue:
     def forget_empty_files(self, numbers: Sequence[int]) -> None:
         empty = "NOT EXISTS (SELECT 1 FROM items WHERE source = number)"
         self._among(f"DELETE FROM sources WHERE {empty} AND number IN", numbers)
+
+    def _by_key(self, columns: str, keys: Sequence[int] | np.ndarray) -> list[Any]:
+        rows = self._among(f"SELECT {columns} FROM items WHERE key IN", np.unique(keys).tolist())
+        found = {row[0]: row for row in rows}
+        try:
+            return [found[key] for key in np.asarray(keys).tolist()]
+        except KeyError:
+            raise damaged("its catalogue", "lacks a stored shape") from None
 
     def _is_extended(self) -> bool:
         return bool(self._run("SELECT 1 FROM sqlite_master WHERE name = 'staged'"))

@@ -9,7 +9,6 @@ import os
 import sqlite3
 import threading
 import time
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -149,27 +148,29 @@ class _Forks:
         self.databases: WeakSet[Database] = WeakSet()
         self.locks: set[Connection] = set()
         self.spoiled = False
-        self._users: Counter[int] = Counter()  # connections in use, by thread
+        self._users: list[int] = []  # the thread of each connection in use
         self._waiting = 0
 
     @contextmanager
     def held_back(self) -> Iterator[None]:
         thread = threading.get_ident()
         with self.state:
-            self.state.wait_for(lambda: not self._waiting or thread in self._users)
-            self._users[thread] += 1
+            while self._waiting and thread not in self._users:
+                self.state.wait()
+            self._users.append(thread)
         try:
             yield
         finally:
             with self.state:
-                self._users -= Counter([thread])
-                self.state.notify_all()
+                self._users.remove(thread)
+                if self._waiting:
+                    self.state.notify_all()
 
     def before(self) -> None:
         self.state.acquire()
         self._waiting += 1
         try:
-            self.state.wait_for(lambda: self._users.keys() <= {threading.get_ident()})
+            self.state.wait_for(lambda: set(self._users) <= {threading.get_ident()})
         finally:
             self._waiting -= 1
         for database in self.databases:
