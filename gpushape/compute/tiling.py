@@ -10,11 +10,14 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from gpushape.compute.threads import map_in_threads
+
 T = TypeVar("T")
 
 # Working memory for one tile. A CPU is fastest near its cache, a GPU with few launches.
 CPU_BUDGET = 32 << 20
 GPU_BUDGET = 4 << 30
+_FEWEST_FOR_A_THREAD = 64
 
 
 def tiled(
@@ -58,6 +61,22 @@ def tile_results(
 ) -> list[T]:
     """What `function` gives for each tile. An empty batch is one empty tile, so the list joins."""
     return list(tiled(function, count, item_bytes, device)) or [function(slice(0, 0))]
+
+
+def parallel_tiles(
+    function: Callable[[slice], T],
+    count: int,
+    item_bytes: int | Sequence[int],
+    device: torch.device,
+) -> list[T]:
+    """The same, but on a CPU each thread takes whole tiles.
+
+    That suits many short operations, between which torch's own threads would spin and hinder ours.
+    """
+    if device.type != "cpu" or count < 2 * _FEWEST_FOR_A_THREAD:
+        return tile_results(function, count, item_bytes, device)
+    share = max(-(-count // torch.get_num_threads()), _FEWEST_FOR_A_THREAD)
+    return map_in_threads(function, list(tiled(lambda t: t, count, item_bytes, device, share)))
 
 
 def map_tiles(

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gpushape.compute.ragged import Ragged
-from gpushape.compute.tiling import tile_results
+from gpushape.compute.tiling import parallel_tiles
 from gpushape.descriptors.outline import VIEW_BYTES, OutlineEmbedding
 from gpushape.descriptors.projection import Projection, to_int8
 from gpushape.descriptors.spectrum import Spectra, invariants, pose_codes
@@ -99,7 +99,7 @@ class Embedding:
 
     def _tiles(self, function: Callable[[Shapes], T], shapes: Shapes) -> list[T]:
         item_bytes = VIEW_BYTES * len(self.outline.views)
-        return tile_results(lambda t: function(shapes[t]), len(shapes), item_bytes, shapes.device)
+        return parallel_tiles(lambda t: function(shapes[t]), len(shapes), item_bytes, shapes.device)
 
 
 def side_by_side(outline: Tensor, field: Tensor, compound: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gpushape.compute.ragged import Ragged
-from gpushape.compute.tiling import tile_results
+from gpushape.compute.tiling import parallel_tiles
 from gpushape.errors import InputError
 from gpushape.geometry.arrays import ArrayLike, Arrays, as_arrays, device_of
 from gpushape.geometry.contours import POINTS, Contours
@@ -40,7 +40,7 @@ def resample(outlines: ArrayLike, points: int = POINTS, *, margin: bool = True) 
         item_bytes = 32 * batch.shape[1] + spent
     else:
         item_bytes = [32 * len(outline) + spent for outline in batch]
-    return Contours.cat(tile_results(sample, len(batch), item_bytes, device))
+    return Contours.cat(parallel_tiles(sample, len(batch), item_bytes, device))
 
 
 def sample_main(vertices: Ragged[Tensor], points: int, margin: bool) -> Contours:

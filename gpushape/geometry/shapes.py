@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gpushape.compute.columns import Columns
 from gpushape.compute.ragged import Ragged, spread
-from gpushape.compute.tiling import tile_results
+from gpushape.compute.tiling import parallel_tiles
 from gpushape.geometry.arrays import ArrayLike, as_arrays, device_of, is_outline
 from gpushape.geometry.contours import POINTS, Contours, Polygons, all_rings
 from gpushape.geometry.lattice import as_complex, lattice_points, to_steps
@@ -51,7 +51,7 @@ class Shapes(Columns):
             steps, frame = to_steps(some.points)
             return cls(steps, frame, Rings.of(some.others, frame), some.pixelated, some.margin)
 
-        return cls.cat(tile_results(pack, len(contours), 1 << 14, contours.device))
+        return cls.cat(parallel_tiles(pack, len(contours), 1 << 14, contours.device))
 
     @classmethod
     def of_outlines(cls, steps: Tensor, frame: Tensor) -> Self:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from gpushape.compute.dispatch import accelerated
 from gpushape.compute.ragged import Ragged
-from gpushape.compute.tiling import tile_results
+from gpushape.compute.tiling import parallel_tiles
 from gpushape.geometry.arrays import (
     ArrayLike,
     Arrays,
@@ -74,7 +74,7 @@ def trace_parts(batch: Arrays, points: int, margin: bool, whole: bool) -> Contou
         item_bytes = 2 * batch.shape[1] * batch.shape[2] + spent
     else:
         item_bytes = [2 * mask.numel() + spent for mask in batch]
-    return Contours.cat(tile_results(trace_tile, len(batch), item_bytes, device))
+    return Contours.cat(parallel_tiles(trace_tile, len(batch), item_bytes, device))
 
 
 def _seconds(pixels: Tensor, sizes: Tensor, whole: bool) -> float:

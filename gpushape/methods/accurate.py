@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gpushape.compute.columns import Columns
-from gpushape.compute.tiling import tile_results
+from gpushape.compute.tiling import parallel_tiles
 from gpushape.descriptors.embedding import Embedding
 from gpushape.descriptors.outline import VIEW_BYTES
 from gpushape.descriptors.projection import to_int8
@@ -67,7 +67,7 @@ class Accurate(Method[Viewed]):
             return Viewed(*reached, codes, to_int8(waves, SPECTRUM_SCALE), spectra.compound)
 
         item_bytes = VIEW_BYTES * len(names)
-        return Viewed.cat(tile_results(describe_tile, len(shapes), item_bytes, shapes.device))
+        return Viewed.cat(parallel_tiles(describe_tile, len(shapes), item_bytes, shapes.device))
 
     def rescore(self, a: Viewed, b: Viewed, candidates: Tensor) -> Tensor:
         costs = self.view_costs(a, b, candidates)

@@ -23,8 +23,9 @@ class ShapeEncoder(nn.Module):
 
     output_like: Tensor
 
-    def __init__(self, model: ModelLike = None) -> None:
+    def __init__(self, model: ModelLike = None, *, outer_only: bool = False) -> None:
         super().__init__()
+        self.outer_only = outer_only
         embedding = as_model(model).embedding
         self.views, self.scales, _ = embedding.outline
         for name, tensor in embedding.tensors().items():
@@ -37,7 +38,8 @@ class ShapeEncoder(nn.Module):
         if contours.points.is_cpu and like.is_cuda:
             contours = contours.to(like.device)
         embedding = embedding_of(self.views, self.scales, dict(self.named_buffers()))
-        vectors = embedding.embed(Shapes.of(contours)).to(like.dtype)
+        packed = Shapes.of(contours)
+        vectors = embedding.embed(packed.outer() if self.outer_only else packed).to(like.dtype)
         return vectors.to(like.device) if vectors.is_cpu else vectors
 
     def extra_repr(self) -> str:

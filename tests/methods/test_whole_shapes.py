@@ -43,6 +43,17 @@ def test_whole_distances_depend_on_their_two_shapes_alone(
     torch.testing.assert_close(found.cpu(), expected[[7, 2], 1:], rtol=1e-6, atol=0)
 
 
+def test_an_encoder_can_ignore_holes():
+    assert torch.equal(ShapeEncoder(outer_only=True)(face()), ShapeEncoder()(DISC))
+
+
+def test_a_batch_that_threads_share_gives_what_its_rows_do(backend):
+    shapes, encoder = with_holes(150), ShapeEncoder()
+    with torch.inference_mode(), torch.autocast("cpu"):
+        together = encoder(shapes.clone())
+    assert torch.equal(together, torch.cat([encoder(rows) for rows in shapes.split(50)]))
+
+
 def test_specks_and_pinholes_change_nothing():
     noisy = face()
     noisy[1, 1], noisy[48, 48:50] = True, False
