@@ -21,7 +21,7 @@ from gpushape.options import ReadOptions
 
 # Items wait to be traced together, but not until they leave the cache or age into the garbage
 # collector's oldest generation.
-_TRACE_BYTES = 3 << 20
+_TRACE_BYTES = 8 << 20
 _TRACE_ITEMS = 256
 
 

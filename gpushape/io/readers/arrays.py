@@ -69,7 +69,7 @@ def _items(
     if array.dtype.kind == "f" and not np.isfinite(array).all():
         raise InputError("some pixels are NaN or infinite")
     if options.objects != "labels" and not (options.objects == "auto" and _holds_labels(array)):
-        array = array > (0.5 if array.dtype.kind == "f" else 0)
+        array = array > (0.5 if array.dtype.kind == "f" else False)  # 0 would widen bools
     yield from split(id, array, options, metadata)
 
 
