@@ -11,6 +11,9 @@ from gpushape.errors import InputError
 from gpushape.geometry.arrays import Array
 
 NEIGHBOURS = 17
+# Diffusing among so many blurs smaller groups into each other. A second diffusion among a few keeps
+# them apart; it is capped, because it cannot tell which of the other groups are near.
+FEW_NEIGHBOURS, FEW_WEIGHT, FEW_CAP = 5, 0.3, 6.0
 STEPS = 20
 SPREAD = 0.4  # σ, as a share of the mean distance to the nearest neighbours
 _ROUNDING = 0.01  # of the greatest distance; 1 - cosine can come out just below 0
@@ -20,22 +23,22 @@ TIE_BREAK = 0.3  # the weight of the original distance, which orders the members
 
 @cpu_for_mps
 def lcdp(
-    distances: Array, k: int = NEIGHBOURS, steps: int = STEPS, spread: float = SPREAD
+    distances: Array, k: int | None = None, steps: int = STEPS, spread: float = SPREAD
 ) -> Tensor:
     """Re-ranks distances [N,N] or [B,N,N], so that shapes linked by near neighbours draw closer.
 
-    `k` should be a little under the size of a class. Row i of the result orders the shapes for
-    query i: it is 0 for the query and its duplicates, and otherwise the negative logarithm of the
-    diffused affinity over the row's greatest, plus a share of the original distance. Shapes that
-    are never reached keep their old order.
+    The default suits classes of any size. With `k`, which should be a little under the size of a
+    class, it is the paper's form: one diffusion among that many neighbours. Row i of the result
+    orders the shapes for query i, and is 0 for the query and its duplicates. Shapes that are never
+    reached keep their old order.
 
-    >>> lcdp(gpushape.pairwise(masks), k=3).shape
+    >>> lcdp(gpushape.pairwise(masks)).shape
     torch.Size([8, 8])
     """
     given = torch.as_tensor(distances).detach()
     if given.ndim not in (2, 3) or given.shape[-1] != given.shape[-2]:
         raise InputError(f"expected distances [N,N] or [B,N,N], but got {list(given.shape)}")
-    if k < 1 or steps < 0 or not spread > 0:
+    if (k is not None and k < 1) or steps < 0 or not spread > 0:
         raise InputError(f"need k ≥ 1, steps ≥ 0 and spread > 0, not {k}, {steps} and {spread}")
     if not given.numel():
         return given.float()
@@ -47,14 +50,27 @@ def lcdp(
     n = batch.shape[1]
     with torch.autocast(given.device.type, enabled=False):
         result = map_tiles(
-            lambda tile: _diffuse(batch[tile], min(k, n), steps, spread),
-            len(batch), 16 * n * n, batch.device,
+            lambda tile: _rerank(batch[tile], k, steps, spread),
+            len(batch), 20 * n * n, batch.device,
         )  # fmt: skip
     return result.view(given.shape)
 
 
-def _diffuse(distances: Tensor, k: int, steps: int, spread: float) -> Tensor:
+def _rerank(distances: Tensor, k: int | None, steps: int, spread: float) -> Tensor:
+    result, typical = _diffuse(distances, k or NEIGHBOURS, steps, spread)
+    if k is None:
+        among_few, _ = _diffuse(distances, FEW_NEIGHBOURS, steps, spread)
+        result.add_(among_few.clamp_(max=FEW_CAP), alpha=FEW_WEIGHT)
+    result.addcdiv_(distances, typical, value=TIE_BREAK)
+    own = result.diagonal(dim1=1, dim2=2)
+    own.masked_fill_(own.isfinite(), 0)
+    return result.masked_fill_(distances == 0, 0)
+
+
+def _diffuse(distances: Tensor, k: int, steps: int, spread: float) -> tuple[Tensor, Tensor]:
+    """-log(diffused affinity / its row's greatest), and a neighbour's typical distance [B,1,1]."""
     count, n, _ = distances.shape
+    k = min(k, n)
     nearest = distances.topk(k, largest=False, sorted=False).values
     local = nearest.nan_to_num(posinf=0).mean(2)  # [B,N]
     typical = local.mean(1)[:, None, None].clamp(min=1e-20)
@@ -72,11 +88,9 @@ def _diffuse(distances: Tensor, k: int, steps: int, spread: float) -> Tensor:
     for _ in range(2):
         _walk(affinity, neighbours.flatten(0, 1), weights, steps)
         affinity = affinity.mT
-    affinity.div_(affinity.amax(2, keepdim=True)).clamp_(min=_FAINTEST).log_().neg_()
-    affinity.addcdiv_(distances, typical, value=TIE_BREAK)
-    own = affinity.diagonal(dim1=1, dim2=2)
-    own.masked_fill_(own.isfinite(), 0)
-    return affinity.masked_fill_(distances == 0, 0)
+    return affinity.div_(affinity.amax(2, keepdim=True)).clamp_(
+        min=_FAINTEST
+    ).log_().neg_(), typical
 
 
 def _walk(matrix: Tensor, neighbours: Tensor, weights: Tensor, steps: int) -> None:

@@ -104,12 +104,12 @@ def dense_lcdp(distances: Tensor) -> Tensor:
 def lcdp(setup: Setup) -> Iterator[Row]:
     method, count = get_method("fast"), max(100, setup.size(cpu=2000, cuda=20_000))
     distances = method.distances(codes := method.describe(packed(setup, count)), codes)
-    ours = measure(lambda: gpushape.lcdp(distances), setup.device)
+    ours = measure(lambda: gpushape.lcdp(distances, diffusion.NEIGHBOURS), setup.device)
     theirs = measure(lambda: dense_lcdp(distances), setup.device, runs=1, warm=False)
     agrees = torch.allclose(ours.result, theirs.result, atol=0.01)
     peer, ratio = f"dense products: {duration(theirs.seconds)}", theirs.seconds / ours.seconds
     yield Row(
-        f"LCDP on {count:,} shapes",
+        f"LCDP on {count:,} shapes, `k=17`",
         duration(ours.seconds),
         peer,
         ratio,

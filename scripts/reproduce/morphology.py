@@ -83,7 +83,7 @@ def run(sets: Sets) -> None:
 
     rows = []
     for method, rerank, eye, recognition in TABLE_4:
-        matrix = lcdp(named[method]) if rerank else named[method]
+        matrix = lcdp(named[method], 17) if rerank else named[method]
         name = f"`{method}`" + " + LCDP" * bool(rerank)
         rows.append([name, eye, mpeg7.bulls_eye(matrix), recognition, mpeg7.recognition(matrix)])
     table(

@@ -47,6 +47,16 @@ def test_bulls_eye(mpeg7, method, alone, diffused, recognition):
     assert recognised(distances, classes, others).mean().item() == published(recognition)
 
 
+@pytest.mark.parametrize("size", [2, 3, 5])
+def test_reranking_helps_small_classes_too(mpeg7, size):
+    rows = mpeg7[1].argsort(stable=True).view(70, 20)[:, ::4][:, :size].flatten()
+    plain, reranked = (
+        evaluate(mpeg7[0][rows], mpeg7[1][rows], rerank=rerank) for rerank in (None, "lcdp")
+    )
+    assert reranked.mean_average_precision > plain.mean_average_precision
+    assert reranked.recognition >= plain.recognition
+
+
 def test_five_fold_selection(mpeg7):
     assert protocols.five_fold(*mpeg7).bulls_eye == published(87.26)
 

@@ -10,7 +10,7 @@ def cloud_distances(count, seed):
     return (points[:, None] - points).norm(dim=2)
 
 
-def dense_lcdp(d, k, steps):
+def dense_diffusion(d, k, steps):
     local = np.sort(d)[:, :k].mean(1)
     sigma = 0.4 * (local[:, None] + local) / 2
     w = np.exp(-(d**2) / (2 * sigma**2)) / sigma
@@ -19,14 +19,22 @@ def dense_lcdp(d, k, steps):
     p /= p.sum(1, keepdims=True)
     for _ in range(steps):
         w = p @ w @ p.T
-    return (-np.log(w / w.max(1, keepdims=True)) + 0.3 * d / local.mean()) * (d > 0)
+    return -np.log(w / w.max(1, keepdims=True))
 
 
-def test_equals_dense_products_alone_and_in_a_batch(device, backend):
+def dense_lcdp(d, k, steps):
+    result = dense_diffusion(d, k or 17, steps) + 0.3 * d / np.sort(d)[:, : k or 17].mean()
+    if k is None:
+        result += 0.3 * np.minimum(dense_diffusion(d, 5, steps), 6)
+    return result * (d > 0)
+
+
+@pytest.mark.parametrize("k", [12, None])
+def test_equals_dense_products_alone_and_in_a_batch(device, backend, k):
     batch = torch.stack([cloud_distances(300, seed) for seed in range(2)])
-    expected = [dense_lcdp(d.double().numpy(), 12, 9) for d in batch]
-    np.testing.assert_allclose(lcdp(batch.to(device), 12, 9).cpu(), expected, atol=2e-3)
-    np.testing.assert_allclose(lcdp(batch[1].to(device), 12, 9).cpu(), expected[1], atol=2e-3)
+    expected = [dense_lcdp(d.double().numpy(), k, 9) for d in batch]
+    np.testing.assert_allclose(lcdp(batch.to(device), k, 9).cpu(), expected, atol=2e-3)
+    np.testing.assert_allclose(lcdp(batch[1].to(device), k, 9).cpu(), expected[1], atol=2e-3)
 
 
 def test_duplicates_come_first_and_unreached_shapes_keep_their_order(device):
