@@ -18,7 +18,8 @@ from gpushape.methods.scale_search import MOST_SHAPES, ScaleSearch
 
 SAMPLE = 4000  # shapes that the embedding learns from
 COPIES = 4  # random variations of each
-NEIGHBOURS = 10  # without labels, shapes are of a kind if each is among the other's nearest so many
+NEIGHBOURS = 10  # the most shapes that each is paired with, as being of its kind
+_LARGEST_KIND = 24  # larger kinds get as many pairs anyway
 _SHORTLIST = 80
 # Generated shapes count as this many of the collection's, so that a small one cannot overfit.
 _PRIOR_WEIGHT = 150
@@ -90,10 +91,28 @@ def _mutual_neighbours(shapes: Shapes) -> Tensor:
     nearest.scan(codes, everyone)
     shortlist = nearest.result()[1]
     order = accurate.rescore(described, described, shortlist).argsort(stable=True)
-    count = min(NEIGHBOURS, len(shapes) // 10)  # a handful of shapes are not all of a kind
-    near = torch.zeros(len(shapes), len(shapes), dtype=torch.bool, device=shapes.device)
-    near.scatter_(1, shortlist.gather(1, order[:, : count + 1]), True)
-    return (near & near.T).triu(1).nonzero()
+    # A handful of shapes are not all of a kind.
+    return kindred_pairs(shortlist.gather(1, order[:, : min(_LARGEST_KIND, len(shapes) // 10 + 1)]))
+
+
+def kindred_pairs(nearest: Tensor) -> Tensor:
+    """Pairs [P,2] that seem of a kind, from each shape's nearest [N,K], itself included.
+
+    Among kinds of k shapes, the first k are mostly returned: each lists the shape that lists it.
+    Reaching any farther would pair different kinds, and teach the embedding to confuse them.
+    """
+    count, depth = nearest.shape
+    places = torch.arange(depth, dtype=torch.uint8, device=nearest.device)
+    rank = places.new_full((count, count), depth).scatter_(1, nearest, places.expand(count, -1))
+    mutual = rank.maximum(rank.T)
+    pairs = (mutual < depth).triu(1).nonzero()
+    if depth < 2:
+        return pairs
+    reach = mutual[pairs[:, 0], pairs[:, 1]].long().clamp(min=1)
+    returned = 2 * reach.bincount(minlength=depth).cumsum(0)[1:] / count / places[1:]
+    chance = places[1:] / (count - 1)
+    kin = int(((returned - chance) / (1 - chance)).argmax()) + 1
+    return pairs[reach <= min(kin, NEIGHBOURS)]
 
 
 def _classmates(classes: Tensor, generator: torch.Generator) -> Tensor:

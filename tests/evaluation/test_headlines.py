@@ -31,9 +31,9 @@ def published(score):
 @pytest.mark.parametrize(
     ("method", "alone", "diffused", "recognition"),
     [
-        ("apbap", 86.02, 93.24, 98.43),
-        ("fast", 92.04, 97.51, 98.93),
-        ("idsc", 86.06, 93.47, 98.43),
+        ("apbap", 86.02, 93.36, 98.43),
+        ("fast", 92.04, 97.50, 98.93),
+        ("idsc", 86.06, 93.52, 98.43),
         ("pmms", 89.59, 98.11, 98.71),
         ("accurate", 93.97, 98.88, 99.07),
     ],
@@ -63,6 +63,13 @@ def test_five_fold_selection(mpeg7):
 
 def test_refitting_without_labels(mpeg7):
     assert evaluate(*mpeg7, "fast", model=fit(mpeg7[0])).bulls_eye == published(96.37)
+
+
+def test_refitting_helps_small_classes_too(mpeg7):
+    rows = mpeg7[1].argsort(stable=True).view(70, 20)[:, ::7].flatten()
+    small = mpeg7[0][rows], mpeg7[1][rows]
+    default, fitted = (evaluate(*small, "fast", model=model) for model in (None, fit(small[0])))
+    assert fitted.mean_average_precision > default.mean_average_precision
 
 
 def test_the_shortlist_loses_little(mpeg7):

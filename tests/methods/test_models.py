@@ -6,6 +6,7 @@ import torch
 from figures import families, polygon
 
 from gpushape import InputError, Model, evaluate, fit, generate, pairwise
+from gpushape.methods.fitting import kindred_pairs
 from gpushape.methods.labels import sample_classes
 
 
@@ -61,3 +62,14 @@ def test_a_sample_keeps_several_shapes_of_each_class_that_it_keeps(kinds, size):
     rows = sample_classes(classes, 300, torch.Generator().manual_seed(0))
     assert len(rows.unique()) == 300
     assert classes[rows].unique(return_counts=True)[1].min() >= min(size, 20)
+
+
+@pytest.mark.parametrize("size", [2, 3, 7])
+def test_without_labels_only_shapes_of_a_kind_are_paired(device, size):
+    generator = torch.Generator().manual_seed(size)
+    kinds = torch.arange(40).repeat_interleave(size)
+    centres, noise = torch.randn(2, len(kinds), 8, generator=generator)
+    points = centres[kinds] + 0.05 * noise
+    nearest = torch.cdist(points, points).argsort()[:, :20]
+    expected = (kinds[:, None] == kinds).triu(1).nonzero()
+    assert kindred_pairs(nearest.to(device)).tolist() == expected.tolist()
