@@ -72,7 +72,9 @@ def _pictures(entry: Entry | None, id: str) -> Iterator[Image.Image]:
 def _left_out(item: Item, kept: Contours) -> str:
     from scipy import ndimage
 
-    parts = int(trace(item.shape).parts) if item.is_mask else int(item.facts.get("parts", 1))
+    parts = int(
+        trace(item.shape, margin=False).parts if item.is_mask else item.facts.get("parts", 1)
+    )
     pieces = ndimage.label(item.shape, structure=np.ones((3, 3)))[1] if item.is_mask else parts
     counts = {"smaller object": parts - int(kept.parts), "speck": pieces - parts}
     if item.is_mask and item.whole:

@@ -88,9 +88,8 @@ def _diffuse(distances: Tensor, k: int, steps: int, spread: float) -> tuple[Tens
     for _ in range(2):
         _walk(affinity, neighbours.flatten(0, 1), weights, steps)
         affinity = affinity.mT
-    return affinity.div_(affinity.amax(2, keepdim=True)).clamp_(
-        min=_FAINTEST
-    ).log_().neg_(), typical
+    affinity.div_(affinity.amax(2, keepdim=True)).clamp_(min=_FAINTEST)
+    return affinity.log_().neg_(), typical
 
 
 def _walk(matrix: Tensor, neighbours: Tensor, weights: Tensor, steps: int) -> None:

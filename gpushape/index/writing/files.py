@@ -128,7 +128,7 @@ class Files:
                 chosen.append([])
             elif file.stamp is not None and file.stamp == _stamp(entry):
                 unchanged.add(file.number)
-                chosen.append([Skipped(*skip) for skip in json.loads(file.skipped or "[]")])
+                chosen.append([*_noted_skips(file)])
             else:
                 prefixed += bool(entry.prefix and not own)
                 chosen.append(self._begin(entry, file))
@@ -155,7 +155,7 @@ class Files:
         cut = pieces(entry)
         for done, piece in enumerate(cut[:-1] if file.stamp else (), 1):
             if file.stamp == _stamp(piece):  # an interrupted build got this far
-                reading.skipped = [Skipped(*skip) for skip in json.loads(file.skipped or "[]")]
+                reading.skipped = _noted_skips(file)
                 reading.begun = reading.gave_shapes = True
                 return [*reading.skipped, *cut[done:]]
         return [*cut]
@@ -176,6 +176,10 @@ def _note(receipts: list[Receipt], readings: list[_Reading], catalogue: Catalogu
             file = reading.file
             number = file.number or (next(numbers) if shapes else 0)
             reading.file = file._replace(number=number, digest=digest or file.digest)
+
+
+def _noted_skips(file: FileRecord) -> list[Skipped]:
+    return [Skipped(*skip) for skip in json.loads(file.skipped or "[]")]
 
 
 def _stamp(entry: Entry) -> int:

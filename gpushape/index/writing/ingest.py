@@ -65,7 +65,8 @@ def ingest(
     find, summary = partial(discover, as_paths(sources), options), Summary()
 
     def report(part: Summary, read: int = 0) -> None:
-        summary.__iadd__(part)
+        nonlocal summary
+        summary += part
         if read + part.unchanged or part.skipped:
             progress(read + part.unchanged, part.skipped)
 
