@@ -45,6 +45,9 @@ class ReadOptions:
     objects: Objects = _option("auto", "A shape is all parts, the largest, each, or each label.")
     ignore: int | None = _option(None, "The label that marks no object.")
     y_axis: YAxis = _option("auto", "Where y points in outline files.")
+    threshold: float | None = _option(None, "The brightness that parts object from background.")
+    columns: str | None = _option(None, "Which columns of a table hold x, y and the keys.")
+    id_field: str | None = _option(None, "The field of each record that gives its id.")
 
     def __post_init__(self) -> None:
         for option in fields(self):

@@ -12,7 +12,7 @@ from gpushape.compute.devices import cpu_for_mps
 from gpushape.compute.dispatch import accelerated
 from gpushape.compute.tiling import map_rows
 from gpushape.errors import InputError
-from gpushape.geometry import POINTS, Shapes, ShapesLike
+from gpushape.geometry import POINTS, Shapes, ShapesLike, as_contours
 from gpushape.geometry.angles import TOLERANCE, TURN, cross, direction, dot
 
 ANGLE_BINS = 24
@@ -76,7 +76,7 @@ def angular_patterns(shapes: ShapesLike, scales: Iterable[str | Scale] = GRID) -
     chosen = tuple(Scale.parse(str(scale)) for scale in scales)
     if not chosen:
         raise InputError("name at least one scale")
-    packed = Shapes.of(shapes)
+    packed = Shapes.of(as_contours(shapes, margin=False))
     return histograms(packed.lattice(), chosen) * packed.valid[:, None]
 
 

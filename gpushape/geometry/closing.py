@@ -67,7 +67,7 @@ def close(
             masks = [foreground(mask, item) for item, mask in enumerate(batch)]
             return [close_masks(mask[None], radius, times)[0] for mask in masks]
 
-    contours = as_contours(shapes)
+    contours = as_contours(shapes, margin=False)
     packed = Shapes.of(contours)  # in the standard pose, the result does not depend on rotation
     closed = close_outlines(packed.lattice(), radius, times, hull_area or HULL_AREA)
     points, size = packed.placed(closed.points), packed.frame[:, 2:].norm(dim=1)

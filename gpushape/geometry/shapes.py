@@ -124,7 +124,7 @@ def outer_codes(codes: Codes | None, own: Ragged[Codes] | None) -> Codes | None:
 
 
 def as_contours(
-    shapes: ShapesLike, device: torch.device | None = None, margin: bool = False
+    shapes: ShapesLike, device: torch.device | None = None, margin: bool = True
 ) -> Contours:
     """Masks, outlines, a sequence that mixes them, or `Contours` -> `Contours` of 200 points.
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from gpushape.compute.columns import Columns
-from gpushape.geometry import Shapes
+from gpushape.geometry import Shapes, as_contours
 from gpushape.geometry.closing import HULL_AREA, close_outlines
 from gpushape.geometry.lattice import as_complex
 from gpushape.methods.contexts import idsc
@@ -40,7 +40,9 @@ class WithClosing(Wrapping[PlainAndClosed]):
         points = close_outlines(shapes.lattice(), self.radius, self.times, HULL_AREA).points
         for _ in range(_SMOOTHING):
             points = (points.roll(1, 1) + points.roll(-1, 1)) / 4 + points / 2
-        closed = Shapes.of(points)  # on the first lattice, which its frame must allow for
+        closed = Shapes.of(
+            as_contours(points, margin=False)
+        )  # on the first lattice, which its frame must allow for
         unit = as_complex(closed.frame[:, 2:]) * as_complex(shapes.frame[:, 2:])
         origin = shapes.placed(closed.frame[:, None, :2])[:, 0]
         return replace(closed, frame=torch.cat([origin, torch.view_as_real(unit)], 1))

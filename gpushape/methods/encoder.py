@@ -34,7 +34,7 @@ class ShapeEncoder(nn.Module):
 
     @cpu_for_mps
     def forward(self, shapes: ShapesLike) -> Tensor:
-        contours, like = as_contours(shapes), self.output_like
+        contours, like = as_contours(shapes, margin=False), self.output_like
         if contours.points.is_cpu and like.is_cuda:
             contours = contours.to(like.device)
         embedding = embedding_of(self.views, self.scales, dict(self.named_buffers()))

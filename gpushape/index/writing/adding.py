@@ -35,7 +35,7 @@ def add_shapes(
         metadata = shapes.metadata if metadata is None else metadata
         summary = Summary(several_objects=shapes.several_objects, skipped=[*shapes.skipped])
         shapes = shapes.contours
-    contours = as_contours(shapes, margin=True)
+    contours = as_contours(shapes)
     given = None if ids is None else distinct_ids(ids, len(contours))
     texts = metadata_texts(metadata, len(contours))
     valid = contours.valid.nonzero()[:, 0]
