@@ -25,12 +25,14 @@ def pairwise(
     *,
     model: ModelLike = None,
     rerank: Rerank | None = None,
+    neighbours: int | None = None,
     **flags: Unpack[Flags],
 ) -> Tensor:
     """Measures every query against every shape of `gallery`, or of the queries: float32 [M,N].
 
     Both take masks, outlines or `Contours`, and the result is on the queries' device. An empty mask
-    is infinitely far from everything. `rerank="lcdp"` diffuses the matrix of a collection.
+    is infinitely far from everything. `rerank="lcdp"` diffuses the matrix of a collection,
+    and `neighbours` fixes its `k`.
 
     >>> pairwise(masks[:2], masks).argmin(1).tolist()
     [0, 1]
@@ -38,6 +40,8 @@ def pairwise(
     check_choice("rerank", rerank, ("lcdp", None))
     if rerank and gallery is not None:
         raise InputError("rerank needs all pairs of one collection; for queries, use an index")
+    if neighbours is not None and not (rerank and neighbours >= 1):
+        raise InputError(f"neighbours needs rerank, and must be at least 1, not {neighbours}")
     chosen = get_method(method, model, **flags)
     first = as_contours(queries)
     second = first if gallery is None else as_contours(gallery, first.points.device)
@@ -50,4 +54,4 @@ def pairwise(
     distances = chosen.distances(a, a if second is first else chosen.describe(Shapes.of(second)))
     distances[~first.valid] = torch.inf
     distances[:, ~second.valid] = torch.inf
-    return lcdp(distances) if rerank else distances
+    return lcdp(distances, neighbours) if rerank else distances
