@@ -22,6 +22,15 @@ Format = Annotated[Literal["table", "csv", "jsonl"], Option("--format", help="Ho
 Html = Annotated[Path | None, Option(help="Also write a page that shows the results.")]
 Method = Annotated[Methods, Option(help="How shapes are compared.")]
 ModelPath = Annotated[Path | None, Option("--model", help="A model written by `gpushape fit`.")]
+Neighbours = Annotated[
+    int | None,
+    Option(
+        min=1,
+        metavar="K",
+        help="Fix the neighbourhood of --rerank, as the paper does.",
+        show_default="chosen from the data",
+    ),
+]
 Rerank = Annotated[options.Rerank | None, Option(help="Re-rank by diffusion among neighbours.")]
 Strict = Annotated[bool, Option("--strict", help="Exit with 1 if any input was skipped.")]
 Where = Annotated[

@@ -22,6 +22,7 @@ def distances(
     out: Annotated[Path, Option("--out", "-o", help="A .npz file for `ids` and `distances`.")],
     method: a.Method = a.ACCURATE,
     rerank: a.Rerank = None,
+    neighbours: a.Neighbours = None,
     model: a.ModelPath = None,
     invariance: Invariance = DEFAULT_INVARIANCE,
     device: a.Device = None,
@@ -30,6 +31,7 @@ def distances(
 ) -> None:
     """Write the matrix of distances between all pairs of shapes."""
     check_output(out, ".npz", inputs=inputs.files_of(model, *sources))
+    _check_neighbours(neighbours, rerank)
     import numpy as np
 
     batch = inputs.load_shapes(sources, options, device)
@@ -37,7 +39,7 @@ def distances(
     if uses > 1:
         raise InputError(f"several sources hold {name!r}; name a folder that holds them all")
     with progress("Comparing"):
-        settings = {"model": model, "rerank": rerank, **vars(invariance)}
+        settings = {"model": model, "rerank": rerank, "neighbours": neighbours, **vars(invariance)}
         matrix = gpushape.pairwise(batch.contours, None, method, **settings)
     with writing(out) as file:
         np.savez(file, ids=np.array(batch.ids), distances=matrix.cpu().numpy())
@@ -50,6 +52,7 @@ def evaluate(
     labels: Annotated[str, Option(help=f"Where classes come from: {_LABELS}.")] = "auto",
     method: a.Method = a.ACCURATE,
     rerank: a.Rerank = None,
+    neighbours: a.Neighbours = None,
     model: a.ModelPath = None,
     invariance: Invariance = DEFAULT_INVARIANCE,
     html: a.Html = None,
@@ -60,11 +63,12 @@ def evaluate(
 ) -> None:
     """Score a method on labelled shapes, in percent: bull's eye, mAP and recognition."""
     check_page(html)
+    _check_neighbours(neighbours, rerank)
 
     batch = inputs.load_shapes(sources, options, device)
     classes = inputs.labels_of(batch, labels)
     with progress("Comparing"):
-        settings = {"model": model, "rerank": rerank, **vars(invariance)}
+        settings = {"model": model, "rerank": rerank, "neighbours": neighbours, **vars(invariance)}
         found = gpushape.evaluate(batch.contours, classes, method, **settings)
     row = {
         "method": f"{method}+{rerank}" if rerank else str(method),
@@ -109,3 +113,8 @@ def fit(
             f"Chose scales for {len(set(classes)):,} classes: {', '.join(map(str, model.scales))}"
         )
     inputs.enforce(strict, batch.skipped)
+
+
+def _check_neighbours(neighbours: int | None, rerank: str | None) -> None:
+    if neighbours and not rerank:
+        raise InputError("--neighbours needs --rerank lcdp")

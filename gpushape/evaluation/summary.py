@@ -45,6 +45,7 @@ def evaluate(
     *,
     model: ModelLike = None,
     rerank: Rerank | None = None,
+    neighbours: int | None = None,
     **flags: Unpack[Flags],
 ) -> Evaluation:
     """Scores how well a method finds each shape's own class. Above 10,000, a sample stands in.
@@ -57,7 +58,9 @@ def evaluate(
     rows = sample_classes(classes, MOST_SHAPES, torch.Generator(classes.device).manual_seed(0))
     rows = rows[classes[rows].bincount()[classes[rows]] > 1]  # sampling may leave one of a class
     rows, classes = members[rows], classes[rows]
-    distances = pairwise(contours[rows], None, method, model=model, rerank=rerank, **flags)
+    distances = pairwise(
+        contours[rows], None, method, model=model, rerank=rerank, neighbours=neighbours, **flags
+    )
 
     eye, precision = bulls_eye(distances, classes), precisions(distances, classes).mean(0)
     others = ~torch.eye(len(rows), dtype=torch.bool, device=rows.device)

@@ -219,6 +219,16 @@ def test_distances_are_pairwise(run):
     assert np.array_equal(saved["distances"], expected)
 
 
+def test_neighbours_fix_the_reranking(run):
+    batch, line = gpushape.io.load("pictures"), "pictures --method fast --rerank lcdp"
+    plain = gpushape.pairwise(batch.contours, method="fast")
+    assert run(f"distances {line} --neighbours 3 --out d.npz").code == 0
+    assert np.allclose(np.load("d.npz")["distances"], gpushape.lcdp(plain, 3))
+    Path("mixed.csv").write_text("".join(f"{id},k{n % 4}\n" for n, id in enumerate(batch.ids)))
+    line = f"evaluate {line} --labels mixed.csv --format jsonl --neighbours"
+    assert run(line, "1").rows != run(line, "6").rows
+
+
 def test_a_fitted_model_serves_evaluate_and_index(run):
     assert "3 classes" in run("fit pictures --out my.model").out
     [row] = run(
@@ -270,6 +280,7 @@ def test_the_demo_finds_its_copies_and_can_be_rerun(run):
         ("compare pictures pictures/a-0.png", "18 shapes"),
         ("inspect pictures/a-0.png --out pictures/a-0.png", "inputs"),
         ("evaluate pictures --labels folders", "class folder"),
+        ("evaluate pictures --neighbours 3", "--rerank lcdp"),
         ("demo --out pictures", "other files"),
         ("inspect pictures --out pictures/a-0.png", "inputs"),
         ("distances . --out data/stack.npz", "inputs"),
