@@ -1,6 +1,7 @@
 """Reads a source slowly enough to say what was decided on the way."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -36,10 +37,10 @@ def examine(
         for entry in discover(sources, options)
         for found in read_all([entry], options)
     )
-    return [_examine(*pair, options) for pair in islice(findings, limit)]
+    return [examine_one(*pair, options) for pair in islice(findings, limit)]
 
 
-def _examine(entry: Entry | None, found: Item | Skipped, options: ReadOptions) -> Examined:
+def examine_one(entry: Entry | None, found: Item | Skipped, options: ReadOptions) -> Examined:
     picture = next(_pictures(entry, str(found.id)), None)
     batch = collate([found])
     choices = {"skipped": batch.skipped[0].reason} if batch.skipped else {}
@@ -61,12 +62,11 @@ def _examine(entry: Entry | None, found: Item | Skipped, options: ReadOptions) -
 
 def _pictures(entry: Entry | None, id: str) -> Iterator[Image.Image]:
     """The page that `id` came from, if the entry is a picture that can be decoded."""
-    try:
-        for page, image in pages(entry) if entry else ():
-            if f"{id}#".startswith(f"{page}#"):
-                yield image.copy()
-    except FILE_FAULTS:
-        return
+    if entry:
+        with suppress(*FILE_FAULTS), entry.open() as file:
+            for page, image in pages(entry.name, file):
+                if f"{id}#".startswith(f"{page}#"):
+                    yield image.copy()
 
 
 def _left_out(item: Item, kept: Contours) -> str:

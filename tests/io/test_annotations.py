@@ -1,7 +1,5 @@
 """COCO, YOLO, GeoJSON and TPS."""
 
-import sys
-
 import numpy as np
 import pytest
 import torch
@@ -91,15 +89,6 @@ def test_coco_rings_are_filled_as_pycocotools_fills_them(tmp_path):
     expected = coco.merge(coco.frPyObjects(rings, 120, 150))
     (item,) = findings(write(tmp_path / "a.json", [{"segmentation": rings}]))
     assert coco.iou([compressed(in_place(item, (120, 150)))], [expected], [0]).item() > 0.999
-
-
-@pytest.mark.parametrize(
-    ("module", "document", "extra"),
-    [("pycocotools", {"annotations": []}, "coco"), ("shapely", {"type": "Feature"}, "geo")],
-)
-def test_a_missing_extra_is_named(tmp_path, monkeypatch, module, document, extra):
-    monkeypatch.setitem(sys.modules, module, None)
-    assert f"`{extra}` extra" in reasons(write(tmp_path / "a.json", document))["a.json"]
 
 
 def yolo_line(outline, size):

@@ -9,7 +9,6 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from gpushape.errors import InputError
-from gpushape.io.entries import Entry
 from gpushape.io.limits import MAX_PIXELS, check_limit
 
 SUFFIXES = ("png", "jpg", "jpeg", "gif", "tif", "tiff", "bmp", "webp", "pgm", "pbm", "ppm", "pnm")
@@ -17,20 +16,19 @@ _FORMATS = ("PNG", "GIF", "JPEG", "BMP", "PPM", "TIFF", "WEBP")
 _SUBFILE_TYPE = 254  # a TIFF tag, whose lowest bit marks a thumbnail
 
 
-def pages(entry: Entry) -> Iterator[tuple[str, Image.Image]]:
+def pages(name: str, file: IO[bytes]) -> Iterator[tuple[str, Image.Image]]:
     """Yields ids and fully decoded, upright pictures."""
-    with entry.open() as file:
+    with _decoding():
+        image = Image.open(file, formats=_FORMATS)
+        numbers = _page_numbers(image)
+    for number in numbers:
         with _decoding():
-            image = Image.open(file, formats=_FORMATS)
-            numbers = _page_numbers(image)
-        for number in numbers:
-            with _decoding():
-                image.seek(number)
-                check_limit(image.width * image.height, MAX_PIXELS, "pixels")
-                image.load()
-                if image.format != "GIF":  # which has no EXIF; the look-up is not free
-                    ImageOps.exif_transpose(image, in_place=True)
-            yield entry.name if len(numbers) == 1 else f"{entry.name}#{number}", image
+            image.seek(number)
+            check_limit(image.width * image.height, MAX_PIXELS, "pixels")
+            image.load()
+            if image.format != "GIF":  # which has no EXIF; the look-up is not free
+                ImageOps.exif_transpose(image, in_place=True)
+        yield name if len(numbers) == 1 else f"{name}#{number}", image
 
 
 def upright_size(file: IO[bytes]) -> tuple[int, int]:

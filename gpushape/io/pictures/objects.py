@@ -9,7 +9,7 @@ from gpushape.errors import InputError
 from gpushape.io.items import Item, Skipped
 from gpushape.io.limits import MAX_OBJECTS, MAX_PIXELS, check_limit
 from gpushape.io.parsing.garbage import collection_paused
-from gpushape.options import ReadOptions
+from gpushape.options import Objects, ReadOptions
 
 _SPECK_PIXELS = 16  # smaller pieces are dust, unless they are a tenth of the largest
 _MAX_BOXED_PIXELS = 25 * MAX_PIXELS
@@ -27,12 +27,24 @@ def split(
     elif pixels.max() <= 0:
         raise InputError("the mask is empty")
     elif objects == "each":
-        yield from each_part(id, pixels, metadata, without_marks=photo)
+        yield from _each_part(id, pixels, metadata, without_marks=photo)
     else:
         yield from _each_label(id, pixels, options.ignore, metadata)
 
 
-def each_part(
+def mask_items(
+    id: str, mask: np.ndarray, offset: tuple[int, int], objects: Objects, metadata: dict[str, Any]
+) -> Iterator[Item]:
+    """A record's cropped mask. A record of one part keeps its id, whatever counts as a shape."""
+    parts = [*_each_part(id, mask, metadata)] if objects == "each" else []
+    if len(parts) < 2:
+        yield Item(id, mask, metadata, offset, whole=objects not in ("largest", "each"))
+        return
+    for part in parts:
+        yield part._replace(offset=(part.offset[0] + offset[0], part.offset[1] + offset[1]))
+
+
+def _each_part(
     id: str, mask: np.ndarray, metadata: dict[str, Any], without_marks: bool = False
 ) -> Iterator[Item]:
     """Marks are pieces that lie inside another, as the hatching of a drawing does."""

@@ -54,12 +54,12 @@ def read(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
             id = f"{prefix}{mark}{row}" if stacked else prefix
             metadata = {field: values[row] for field, values in fields.items()}
             try:
-                yield from _items(id, stack[row], options, metadata)
+                yield from array_items(id, stack[row], options, metadata)
             except InputError as error:
                 yield Skipped(id, str(error))
 
 
-def _items(
+def array_items(
     id: str, array: np.ndarray, options: ReadOptions, metadata: dict[str, Any]
 ) -> Iterator[Item | Skipped]:
     if array.shape[1] == 2 and array.dtype != np.bool_:
@@ -68,12 +68,12 @@ def _items(
     check_limit(array.size, MAX_PIXELS, "pixels")
     if array.dtype.kind == "f" and not np.isfinite(array).all():
         raise InputError("some pixels are NaN or infinite")
-    if options.objects != "labels" and not (options.objects == "auto" and _holds_labels(array)):
+    if options.objects != "labels" and not (options.objects == "auto" and holds_labels(array)):
         array = array > (0.5 if array.dtype.kind == "f" else False)  # 0 would widen bools
     yield from split(id, array, options, metadata)
 
 
-def _holds_labels(array: np.ndarray) -> bool:
+def holds_labels(array: np.ndarray) -> bool:
     if array.dtype.kind not in "iu" or (top := array.max()) < 2:
         return False
     several = np.count_nonzero(array > 0) > np.count_nonzero(array == top)

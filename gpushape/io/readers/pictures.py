@@ -1,7 +1,7 @@
 """Image files. Each page of a TIFF is a picture of its own."""
 
 from collections.abc import Iterator
-from typing import cast
+from typing import IO, Any, cast
 
 import numpy as np
 from PIL import Image
@@ -16,12 +16,25 @@ from gpushape.options import ReadOptions
 
 
 def read(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
-    for id, image in pages(entry):
-        try:
-            pixels, photo = pixels_of(image, options)
-            yield from split(id, pixels, options, {}, photo)
-        except InputError as error:
-            yield Skipped(id, str(error))
+    with entry.open() as file:
+        yield from file_items(entry.name, file, options, {})
+
+
+def file_items(
+    name: str, file: IO[bytes], options: ReadOptions, metadata: dict[str, Any]
+) -> Iterator[Item | Skipped]:
+    for id, image in pages(name, file):
+        yield from picture_items(id, image, options, dict(metadata))
+
+
+def picture_items(
+    id: str, image: Image.Image, options: ReadOptions, metadata: dict[str, Any]
+) -> Iterator[Item | Skipped]:
+    try:
+        pixels, photo = pixels_of(image, options)
+        yield from split(id, pixels, options, metadata, photo)
+    except InputError as error:
+        yield Skipped(id, str(error))
 
 
 def pixels_of(image: Image.Image, options: ReadOptions) -> tuple[np.ndarray, bool]:
