@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpushape.errors import InputError
-from gpushape.io.limits import MAX_VERTICES, check_limit
+from gpushape.io.limits import MAX_IDS, MAX_VERTICES, check_limit
 
 
 class Item(NamedTuple):
@@ -42,11 +42,32 @@ def attempt(
         return [Skipped(id, str(error))]
 
 
-def record_ids(name: str, keys: Sequence[Any]) -> Iterable[str]:
-    """Ids for a file's records: by their own keys if those tell them apart, else by position."""
-    usable = [str(key) for key in keys if isinstance(key, str | int | float) and key != ""]
-    distinct = len(set(usable)) == len(keys) and "".join(usable).isprintable()
-    return (f"{name}#{key}" for key in (usable if distinct else range(len(keys))))
+def record_ids(name: str, keys: Sequence[Any], id_field: str | None = None) -> Iterable[str]:
+    """Ids for a file's records: by their keys if those tell them apart, else by position.
+
+    Where the user chose an `id_field`, `keys` are its values, and they must serve.
+    """
+    return (f"{name}#{key}" for key in (keys if are_ids(keys, id_field) else range(len(keys))))
+
+
+def are_ids(keys: Iterable[Any], id_field: str | None = None) -> bool:
+    """Whether each record has a key of its own. If not, a chosen `id_field` is an error."""
+    seen: set[str] = set()
+    for number, key in enumerate(keys):
+        if key is None or key == "" or key != key:
+            fault = f"record {number} has no such field, or no value in it"
+        elif not isinstance(key, str | int | float) or not str(key).isprintable():
+            fault = f"the value in record {number} is neither a number nor one line of text"
+        elif str(key) in seen:
+            fault = f"several records have the value {key!r}"
+        else:
+            seen.add(str(key))
+            check_limit(len(seen), MAX_IDS, "records with ids")
+            continue
+        if id_field is None:
+            return False
+        raise InputError(f"--id-field {id_field} gives no ids: {fault}")
+    return True
 
 
 def as_outline(coordinates: Any) -> np.ndarray:

@@ -5,6 +5,7 @@ from gpushape.errors import InputError
 MAX_PIXELS = 160_000_000  # of one picture or mask
 MAX_VERTICES = 1_000_000  # of one outline
 MAX_OBJECTS = 250_000  # in one picture or mask
+MAX_IDS = 10_000_000  # of one file's records, which are held to see that they differ
 MAX_TEXT_BYTES = 256 << 20  # of one x-y, TPS or YOLO file
 MAX_JSON_BYTES = 2 << 30
 MAX_MEMBER_BYTES = 4 << 30  # of one zip member or one .npz file, unpacked
