@@ -8,6 +8,7 @@ MAX_OBJECTS = 250_000  # in one picture or mask
 MAX_IDS = 10_000_000  # of one file's records, which are held to see that they differ
 MAX_TEXT_BYTES = 256 << 20  # of one x-y, TPS or YOLO file
 MAX_JSON_BYTES = 2 << 30
+MAX_RECORD_BYTES = 128 << 20  # of one feature or annotation in a file that is streamed
 MAX_MEMBER_BYTES = 4 << 30  # of one zip member or one .npz file, unpacked
 MAX_ARCHIVE_BYTES = 256 << 30  # of a whole zip archive, unpacked
 

@@ -27,7 +27,7 @@ READERS = (
     Reader("GeoJSON", ("json", "geojson"), geojson.read, geojson.recognises),
     Reader("COCO annotations", ("json", "geojson"), coco.read, coco.recognises),
     Reader("YOLO labels", ("txt",), yolo.read, yolo.holds_labels),
-    Reader("x-y text", ("csv", "tsv", "xy", "txt"), xy.read),
+    Reader("x-y text", ("csv", "tsv", "xy", "dat", "txt"), xy.read),
     Reader("TPS", ("tps",), tps.read),
 )
 BY_SUFFIX = {s: [r for r in READERS if s in r.suffixes] for row in READERS for s in row.suffixes}

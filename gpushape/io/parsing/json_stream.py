@@ -1,0 +1,109 @@
+"""Walks a JSON file of any size, one record at a time."""
+
+import json
+import re
+from collections.abc import Collection, Iterator
+from typing import IO, Any, NamedTuple
+
+from gpushape.errors import InputError
+from gpushape.io.limits import MAX_RECORD_BYTES, check_limit
+
+_BLOCK = 1 << 20
+_LONGEST_WORD = 32  # a number or an escape that the buffer cuts off ends within this of its end
+_SPACE = re.compile(r"[ \t\n\r\x1e]*")  # RFC 7464 begins each record of a sequence with 0x1E
+_decode = json.JSONDecoder(parse_constant=lambda _: None).raw_decode  # Python writes NaN
+
+
+class Record(NamedTuple):
+    array: str | None  # the name of the array that holds it; "" if the file is a bare array
+    value: Any
+    size: int  # in characters
+
+
+def json_records(text: IO[str], arrays: Collection[str]) -> Iterator[Record]:
+    """The elements of a top-level array, or those of a top-level object's `arrays`.
+
+    The object itself follows them, with those arrays empty. A file may hold several top-level
+    values, as JSON Lines does.
+    """
+    cursor = _Cursor(text)
+    while start := cursor.peek():
+        if start == "[":
+            yield from _elements(cursor, "")
+            continue
+        members, size = {}, 0
+        for _ in cursor.each("{", "}"):
+            if cursor.peek() != '"':
+                raise cursor.fault("Expecting a name in double quotes")
+            name, _ = cursor.value()
+            cursor.take(":")
+            if name in arrays and cursor.peek() == "[":
+                members[name] = []
+                yield from _elements(cursor, name)
+            else:
+                members[name], length = cursor.value()
+                check_limit(size := size + length, MAX_RECORD_BYTES, "bytes in one record")
+        yield Record(None, members, size)
+
+
+def _elements(cursor: "_Cursor", array: str) -> Iterator[Record]:
+    return (Record(array, *cursor.value()) for _ in cursor.each("[", "]"))
+
+
+class _Cursor:
+    def __init__(self, text: IO[str]) -> None:
+        self._text, self._buffer, self._at, self._line = text, "", 0, 1
+
+    def peek(self) -> str:
+        """The next character that is no space, or "" at the end."""
+        while True:
+            self._at = _SPACE.match(self._buffer, self._at).end()  # type: ignore[union-attr]
+            if self._at < len(self._buffer) or not self._refill():
+                return self._buffer[self._at : self._at + 1]
+
+    def take(self, choices: str) -> str:
+        if not (found := self.peek()) or found not in choices:
+            raise self.fault(f"Expecting {' or '.join(map(repr, choices))}")
+        self._at += 1
+        return found
+
+    def each(self, opening: str, closing: str) -> Iterator[None]:
+        """Stops before each element of an array or object, which the caller must then consume."""
+        self.take(opening)
+        if self.peek() == closing:
+            self.take(closing)
+            return
+        yield
+        while self.take(f",{closing}") == ",":
+            yield
+
+    def value(self) -> tuple[Any, int]:
+        """The next value, and its length."""
+        self.peek()
+        while True:
+            edge = len(self._buffer) - _LONGEST_WORD
+            try:
+                value, end = _decode(self._buffer, self._at)
+            except json.JSONDecodeError as error:
+                cut_off = error.pos > edge or error.msg.startswith("Unterminated")
+                if not (cut_off and self._refill()):
+                    raise self.fault(error.msg.removesuffix(" at"), error.pos) from None
+            except (ValueError, RecursionError) as error:
+                raise self.fault(str(error)) from None
+            else:
+                if end <= edge or not self._refill():
+                    length, self._at = end - self._at, end
+                    return value, length
+
+    def fault(self, message: str, position: int | None = None) -> InputError:
+        line = self._line + self._buffer.count("\n", 0, position or self._at)
+        return InputError(f"it is not valid JSON: {message} in line {line:,}")
+
+    def _refill(self) -> bool:
+        """Doubles what is unread, so that a long value is parsed only a few times."""
+        unread = len(self._buffer) - self._at
+        check_limit(unread, MAX_RECORD_BYTES, "bytes in one record")
+        if more := self._text.read(max(min(unread, MAX_RECORD_BYTES - unread), _BLOCK)):
+            self._line += self._buffer.count("\n", 0, self._at)
+            self._buffer, self._at = self._buffer[self._at :] + more, 0
+        return bool(more)
