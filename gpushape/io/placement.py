@@ -1,5 +1,7 @@
 """How a shape's coordinates were changed as it was read, so that they can be changed back."""
 
+import math
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -24,7 +26,11 @@ class Placement(NamedTuple):
     def apply(self, points: np.ndarray) -> np.ndarray:
         """From the source's points [P,2], which are in degrees if there is a centre."""
         if self.centre:
-            points = np.column_stack(self._projection().transform(*points.T))
+            points = np.column_stack(_projection(self.crs, self.centre).transform(*points.T))
+            if not np.isfinite(points).all():
+                raise InputError("it covers too much of the globe to lie on a plane")
+            if abs(self.centre[1]) == 90:  # the two sides of a cut to the pole must meet again
+                points = points.round(4)
         return points * (1, self.y_sign)
 
     def restore(self, points: np.ndarray) -> np.ndarray:
@@ -32,16 +38,10 @@ class Placement(NamedTuple):
         points = np.asarray(points, np.float64) * (1, self.y_sign)
         if not self.centre:
             return points
-        x, y = self._projection().transform(*points.T, direction="INVERSE")
+        x, y = points.T
+        x, y = _projection(self.crs, self.centre).transform(x, y, direction="INVERSE")
         x -= 360 * np.round((x - self.centre[0]) / 360)
         return np.column_stack([x, y]) / degrees_per_unit(self.crs)
-
-    def _projection(self) -> "Transformer":
-        """Lambert's equal-area plane, on the sphere that has the area of the source's ellipsoid."""
-        from pyproj import Transformer
-
-        plane = "+proj=laea +lon_0={!r} +lat_0={!r}".format(*self.centre or ())
-        return Transformer.from_pipeline(f"{plane} {_sphere(self.crs)}")
 
 
 class Placed(dict[str, Any]):
@@ -71,15 +71,27 @@ def reference_system(name: str) -> "CRS":
     from pyproj.exceptions import CRSError
 
     try:
-        return CRS(name)
+        return CRS(re.sub(r"\+?init\s*=", " ", name).strip())  # which could name any file
     except CRSError:
         raise InputError(f"its reference system is unknown: {name[:80]!r}") from None
 
 
 @lru_cache
-def degrees_per_unit(crs: str) -> float:
-    """Some old systems count in grads."""
-    return round(np.degrees(reference_system(crs).axis_info[0].unit_conversion_factor), 12)
+def degrees_per_unit(crs: str) -> float | None:
+    """None if the system is not one of longitude and latitude. Some old ones count in grads."""
+    if not (system := reference_system(crs)).is_geographic:
+        return None
+    return round(math.degrees(system.axis_info[0].unit_conversion_factor), 12)
+
+
+@lru_cache(maxsize=1)
+def _projection(crs: str, centre: tuple[float, float]) -> "Transformer":
+    """Lambert's equal-area plane, on the sphere that has the area of the system's ellipsoid."""
+    from pyproj import Transformer
+
+    return Transformer.from_pipeline(
+        f"+proj=laea +lon_0={centre[0]} +lat_0={centre[1]} {_sphere(crs)}"
+    )
 
 
 @lru_cache

@@ -31,7 +31,8 @@ def json_records(text: IO[str], arrays: Collection[str]) -> Iterator[Record]:
         if start == "[":
             yield from _elements(cursor, "")
             continue
-        members, size = {}, 0
+        members: dict[str, Any] = {}
+        size = 0
         for _ in cursor.each("{", "}"):
             if cursor.peek() != '"':
                 raise cursor.fault("Expecting a name in double quotes")

@@ -1,0 +1,1 @@
+"""From the geometries of a map to shapes on a plane."""
