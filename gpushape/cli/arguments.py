@@ -10,14 +10,22 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from gpushape import options
+from gpushape.cli.skips import Skipping
 
 Methods = StrEnum("Methods", list(options.METHODS))  # type: ignore[misc]
 ACCURATE = Methods("accurate")
 
 IndexPath = Annotated[Path, Argument(metavar="INDEX", help="The index's folder.")]
-Sources = Annotated[list[Path], Argument(metavar="SOURCE...", help="Files, folders or archives.")]
+# Text, because a Path would tidy the slashes of an id.
+Sources = Annotated[
+    list[str], Argument(metavar="SOURCE...", help="Files, folders, archives, or FILE#ID.")
+]
 
 Device = Annotated[str | None, Option(help="cpu, cuda or cuda:N.", show_default="CUDA if present")]
+Fields = Annotated[
+    list[str] | None,
+    Option(metavar="A,B", help="Metadata to show as columns, such as category,source_id; or all."),
+]
 Format = Annotated[Literal["table", "csv", "jsonl"], Option("--format", help="How rows print.")]
 Html = Annotated[Path | None, Option(help="Also write a page that shows the results.")]
 Method = Annotated[Methods, Option(help="How shapes are compared.")]
@@ -32,16 +40,22 @@ Neighbours = Annotated[
     ),
 ]
 Rerank = Annotated[options.Rerank | None, Option(help="Re-rank by diffusion among neighbours.")]
-Strict = Annotated[bool, Option("--strict", help="Exit with 1 if any input was skipped.")]
+StoredIn = Annotated[
+    Path | None, Option("--index", metavar="INDEX", help="An index whose ids may name the shapes.")
+]
 Where = Annotated[
     list[str] | None, Option(help="Choose shapes by a filter, such as 'area>500 and holes=0'.")
 ]
 
-_PANELS = {options.ReadOptions: "Reading", options.Invariance: "What counts as a difference"}
+_PANELS = {
+    options.ReadOptions: "Reading",
+    Skipping: "Reading",
+    options.Invariance: "What counts as a difference",
+}
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows a `ReadOptions` or `Invariance` parameter to Typer as one option for each field."""
+    """Shows a parameter such as `ReadOptions` to Typer as one option for each field."""
     given = inspect.signature(command).parameters.values()
     groups = {p.name: p.annotation for p in given if any(p.annotation is g for g in _PANELS)}
     shown = [p.replace(kind=p.KEYWORD_ONLY) for p in given if p.name not in groups]

@@ -1,6 +1,7 @@
 """The `index` command."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,7 @@ import gpushape
 from gpushape.cli import arguments as a
 from gpushape.cli import inputs
 from gpushape.cli.output import counted, progress, say
+from gpushape.cli.skips import DEFAULT_SKIPPING, Skipping
 from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 
 
@@ -22,25 +24,36 @@ def index(
     ] = None,
     device: a.Device = None,
     options: ReadOptions = DEFAULT_OPTIONS,
-    strict: a.Strict = False,
+    skipping: Skipping = DEFAULT_SKIPPING,
 ) -> None:
     """Build or extend an index. Unchanged files are passed over, so a rerun resumes."""
+    from gpushape.io.selection import locate_all
+
     started = time.perf_counter()
     with gpushape.index.join(device) as team:
         if not team.leads:
             return
-        if not any(gpushape.io.discover(sources, options)):  # before the index's folder is made
+        inputs.check_present(sources)
+        places = list(zip(sources, locate_all(sources), strict=True))
+        whole = [place for _, place in places if isinstance(place, Path)]
+        single = [source for source, place in places if not isinstance(place, Path)]
+        # Both come before the index's folder is made.
+        picked = inputs.load_shapes(single, options, "cpu", skipping) if single else None
+        if not (picked or any(gpushape.io.discover(whole, options))):
             raise inputs.no_shapes(sources)
         with (
             gpushape.ShapeIndex(out, model=model, team=team) as shapes,
+            skipping.reported() as report_skips,
             progress("Indexing") as advance,
         ):
 
             def report(count: int, skipped: list[gpushape.io.Skipped]) -> None:
                 advance(count)
-                inputs.report_skips(skipped)
+                report_skips(skipped)
 
-            summary = shapes.add_files(sources, options, workers, report)
+            summary = shapes.add_files(whole, options, workers, report)
+            if picked:
+                summary += shapes.add(replace(picked, several_objects=0))
             total = len(shapes)
 
     inputs.report_several_objects(summary.several_objects, options)
@@ -59,4 +72,4 @@ def index(
     seconds = time.perf_counter() - started
     print(f"{summary.added:,} added{others} in {seconds:.1f} s; the index holds", end=" ")
     print(f"{counted(total, 'shape')}.")
-    inputs.enforce(strict, summary.skipped)
+    skipping.enforce(summary.skipped)

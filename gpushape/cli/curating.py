@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from gpushape.cli import arguments as a
 from gpushape.cli import pages
+from gpushape.cli.fields import field_columns
 from gpushape.cli.inputs import open_index, report_outer_only
 from gpushape.cli.output import check_page, counted, print_rows, progress, say
 from gpushape.options import DEFAULT_INVARIANCE, Invariance
@@ -25,6 +26,7 @@ def duplicates(
         Option(help="The largest gap between overlaid copies, for their size and thickness."),
     ] = None,
     invariance: Invariance = DEFAULT_INVARIANCE,
+    fields: a.Fields = None,
     html: a.Html = None,
     form: a.Format = "table",
     device: a.Device = None,
@@ -38,9 +40,10 @@ def duplicates(
         report_outer_only(shapes, invariance)
         with progress("Comparing"):
             found = shapes.duplicates(reference if other else None, threshold, **vars(invariance))
+        columns = field_columns(found, fields, shapes, reference)
         if html:
             pages.duplicates(html, shapes, reference, found)
-        print_rows((copy._asdict() for copy in found), _COLUMNS, form)
+        print_rows((copy._asdict() for copy in found), _COLUMNS, form, columns)
         say(f"Found {counted(len(found), 'duplicate')} among {counted(len(shapes), 'shape')}.")
 
 
@@ -51,6 +54,7 @@ def outliers(
         int | None, Option(min=1, help="How many neighbours a score averages over.")
     ] = None,
     where: a.Where = None,
+    fields: a.Fields = None,
     html: a.Html = None,
     form: a.Format = "table",
     device: a.Device = None,
@@ -60,7 +64,8 @@ def outliers(
     with open_index(index, device) as shapes:
         with progress("Comparing"):
             found = shapes.outliers(count, neighbours, where)
+        columns = field_columns(found, fields, shapes)
         if html:
             pages.outliers(html, shapes, found)
         rows = ({"rank": rank, **outlier._asdict()} for rank, outlier in enumerate(found, 1))
-        print_rows(rows, ("rank", "id", "score", "nearest"), form)
+        print_rows(rows, ("rank", "id", "score", "nearest"), form, columns)

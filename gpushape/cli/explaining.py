@@ -1,22 +1,31 @@
 """The `inspect` and `compare` commands."""
 
+import shlex
+from contextlib import nullcontext
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from typer import Argument, Option
 
 import gpushape
 from gpushape.cli import arguments as a
 from gpushape.cli import inputs
-from gpushape.cli.output import print_rows, printable, writing
+from gpushape.cli.output import print_rows, writing
+from gpushape.cli.skips import DEFAULT_SKIPPING, Skipping
 from gpushape.errors import InputError
 from gpushape.options import DEFAULT_INVARIANCE, DEFAULT_OPTIONS, Invariance, ReadOptions
 from gpushape.outputs import check_output
+from gpushape.tables import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from gpushape.io import Batch
+    from gpushape.geometry import Contours, Shapes
+    from gpushape.index import ShapeIndex
+    from gpushape.index.storage.records import Id
+    from gpushape.io import Examined, Skipped
 
 Picture = Annotated[
     Path | None,
@@ -29,15 +38,30 @@ Picture = Annotated[
 ]
 
 
+class _Side(NamedTuple):
+    name: str
+    shape: "Contours | Shapes"
+    skipped: list["Skipped"]
+
+
 def inspect(
-    source: Annotated[Path, Argument(metavar="FILE", help="A file, folder or archive.")],
+    source: Annotated[str, Argument(metavar="FILE", help="A file, folder or archive, or FILE#ID.")],
     out: Picture = None,
+    index: a.StoredIn = None,
     limit: Annotated[int, Option(min=1, max=50, help="How many shapes to show.")] = 6,
     options: ReadOptions = DEFAULT_OPTIONS,
 ) -> None:
     """Show how a file is read: its mask, rings and closed view, and the choices made."""
+    from gpushape.io.examination import examine_one
+    from gpushape.io.selection import findings
+
     out = _target(out or Path("gpushape-inspect.png"), source)
-    examined = gpushape.io.examine(source, options, limit)
+    with inputs.open_index(index, "cpu") if index else nullcontext() as shapes:
+        id_ = _stored_id(source, shapes, options)
+        if shapes is not None and id_ is not None:
+            examined = [_as_stored(shapes, id_)]
+        else:
+            examined = [examine_one(*found) for found in islice(findings(source, options), limit)]
     for shape in examined:
         print(printable(shape.id))
         for name, choice in shape.choices.items():
@@ -46,22 +70,26 @@ def inspect(
 
 
 def compare(
-    first: Annotated[Path, Argument(metavar="A", help="A file that holds one shape.")],
-    second: Annotated[Path, Argument(metavar="B", help="Another, which is aligned onto A.")],
+    first: Annotated[str, Argument(metavar="A", help="A file of one shape, or FILE#ID.")],
+    second: Annotated[str, Argument(metavar="B", help="Another, which is aligned onto A.")],
     out: Picture = None,
+    index: a.StoredIn = None,
     method: a.Method = a.ACCURATE,
     model: a.ModelPath = None,
     invariance: Invariance = DEFAULT_INVARIANCE,
     form: a.Format = "table",
     device: a.Device = None,
     options: ReadOptions = DEFAULT_OPTIONS,
+    skipping: Skipping = DEFAULT_SKIPPING,
 ) -> None:
     """Give the distance between two shapes, and a picture of why."""
     out = _target(out or Path("gpushape-compare.png"), first, second)
-    fixed, moving = (_only_shape(path, options, device) for path in (first, second))
-    found = gpushape.compare(
-        fixed.contours, moving.contours, method, model=model, **vars(invariance)
-    )
+    with inputs.open_index(index, device) if index else nullcontext() as shapes:
+        fixed, moving = (
+            _only_shape(text, shapes, options, device, skipping) for text in (first, second)
+        )
+        learned = shapes.model if shapes is not None and not model else model
+    found = gpushape.compare(fixed.shape, moving.shape, method, model=learned, **vars(invariance))
     row = {
         name: getattr(found, name) for name in ("distance", "view", "mirrored", "rotation", "scale")
     }
@@ -76,23 +104,51 @@ def compare(
         f"{method} distance {found.distance:.4f}; best view: {found.view}; "
         f"{'mirrored, ' * found.mirrored}turned {found.rotation:.0f}°, scaled {found.scale:.2f}×"
     )
-    names = fixed.ids[0], moving.ids[0]
+    names = fixed.name, moving.name
     _save(
         gpushape.report.comparison(
             found.first_rings, found.second_rings, found.pairs, names, caption
         ),
         out,
     )
+    skipping.enforce(fixed.skipped + moving.skipped)
 
 
-def _only_shape(path: Path, options: ReadOptions, device: str | None) -> "Batch":
-    batch = inputs.load_shapes([path], options, device)
+def _stored_id(text: str, index: "ShapeIndex | None", options: ReadOptions) -> "Id | None":
+    """None if the text names a file, or a shape in one."""
+    if (id_ := None if index is None else index.resolve(text, options)) is None:
+        advice = ", or name its index with --index" if index is None else inputs.NOT_STORED
+        inputs.check_present([text], advice)
+    return id_
+
+
+def _as_stored(index: "ShapeIndex", id_: "Id") -> "Examined":
+    shapes, [fields] = index.shapes(id_), index.metadata(id_)
+    contours = replace(gpushape.resample(shapes.outlines()), others=shapes.polygons())
+    facts = {"read from": "the index"} | {name: str(value) for name, value in fields.items()}
+    return gpushape.io.Examined(str(id_), None, None, (0, 0), contours, facts)
+
+
+def _only_shape(
+    text: str,
+    index: "ShapeIndex | None",
+    options: ReadOptions,
+    device: str | None,
+    skipping: Skipping,
+) -> _Side:
+    id_ = _stored_id(text, index, options)
+    if index is not None and id_ is not None:
+        return _Side(str(id_), index.shapes(id_).to(index.device), [])
+    batch = inputs.load_shapes([text], options, device, skipping)
     if len(batch) > 1:
-        raise InputError(f"{path} holds {len(batch):,} shapes, and compare takes one a file")
-    return batch
+        from gpushape.io.selection import source_of
+
+        example = shlex.quote(source_of(batch.ids[0], text))
+        raise InputError(f"{text} holds {len(batch):,} shapes; name one, such as {example}")
+    return _Side(batch.ids[0], batch.contours, batch.skipped)
 
 
-def _target(out: Path, *sources: Path) -> Path:
+def _target(out: Path, *sources: str) -> Path:
     check_output(out, ".png", ".svg", ".pdf", inputs=inputs.files_of(*sources))
     return out
 

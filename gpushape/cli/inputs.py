@@ -7,41 +7,62 @@ from typing import TYPE_CHECKING
 
 import gpushape
 from gpushape.cli.output import counted, progress, say
+from gpushape.cli.skips import Skipping
 from gpushape.errors import InputError
 from gpushape.options import Invariance, ReadOptions
 
 if TYPE_CHECKING:
     from gpushape.index import ShapeIndex
     from gpushape.index.storage.records import Id
-    from gpushape.io import Batch, Skipped
+    from gpushape.io import Batch
+
+NOT_STORED = " (the index has no such id either)"
 
 
 def open_index(path: Path, device: str | None) -> "ShapeIndex":
     return gpushape.ShapeIndex(path, device, create=False)
 
 
-def load_shapes(sources: Sequence[Path], options: ReadOptions, device: str | None) -> "Batch":
+def load_shapes(
+    sources: Sequence[str], options: ReadOptions, device: str | None, skipping: Skipping
+) -> "Batch":
     """Reads the sources, saying what was skipped, and moves their contours to the device."""
     from gpushape.compute.devices import choose_device
+    from gpushape.io.selection import batches
 
-    target, batches = choose_device(device), []
-    with progress("Reading") as advance:
-        for batch in gpushape.io.stream(gpushape.io.discover(sources, options), options):
-            batches.append(batch)
+    check_present(sources)
+    target, parts = choose_device(device), []
+    with skipping.reported() as report, progress("Reading") as advance:
+        for batch in batches(sources, options):
+            parts.append(batch)
             advance(len(batch))
-            report_skips(batch.skipped)
-    whole = gpushape.io.Batch.cat(batches)
+            report(batch.skipped)
+    whole = gpushape.io.Batch.cat(parts)
     if not whole.ids:
         raise no_shapes(sources)
     report_several_objects(whole.several_objects, options)
     return replace(whole, contours=whole.contours.to(target))
 
 
-def files_of(*sources: Path | None) -> Iterator[str]:
+def check_present(sources: Iterable[str], advice: str = "") -> None:
+    """`advice` says how else the command can be given an id."""
+    from gpushape.io.selection import locate
+
+    for source in sources:
+        if locate(source) is None:
+            hint = "; to name a shape by its id, put its source's folder or archive before it"
+            raise InputError(
+                f"{source}: no such file or folder{hint * bool(advice or '#' in source)}{advice}"
+            )
+
+
+def files_of(*sources: str | Path | None) -> Iterator[str]:
     """Each file that these sources stand for."""
     from gpushape.io import Entry, discover
+    from gpushape.io.selection import Pick, locate
 
-    present = [source for source in sources if source and source.expanduser().exists()]
+    places = (locate(source) for source in sources if source)
+    present = [place.path if isinstance(place, Pick) else place for place in places if place]
     yield from map(str, present)
     yield from (found.path for found in discover(present) if isinstance(found, Entry))
 
@@ -64,21 +85,14 @@ def labels_of(batch: "Batch", how: str, optional: bool = False) -> list[str]:
     return labels
 
 
-def no_shapes(sources: Sequence[Path]) -> InputError:
-    return InputError(f"found no shape in {', '.join(map(str, sources))}")
+def no_shapes(sources: Sequence[str]) -> InputError:
+    return InputError(f"found no shape in {', '.join(sources)}")
 
 
 def stored_ids(index: "ShapeIndex", texts: Iterable[str]) -> list["Id"]:
-    """An argument is always text, so it names an integer id where the index has no such string."""
-    return [
-        int(text) if text.removeprefix("-").isdecimal() and text not in index else text
-        for text in texts
-    ]
+    from gpushape.index.given import typed_ids
 
-
-def report_skips(skipped: Iterable["Skipped"]) -> None:
-    for skip in skipped:
-        say(f"skipped {skip.id}: {skip.reason}")
+    return [next(filter(index.__contains__, typed_ids(text)), text) for text in texts]
 
 
 def report_several_objects(count: int, options: ReadOptions) -> None:
@@ -92,8 +106,3 @@ def report_several_objects(count: int, options: ReadOptions) -> None:
 def report_outer_only(index: "ShapeIndex", invariance: Invariance) -> None:
     if index.model.format == 1 and not invariance.outer_only:
         say("This index compares outer outlines only; `gpushape upgrade` adds holes and parts.")
-
-
-def enforce(strict: bool, skipped: Sequence["Skipped"]) -> None:
-    if strict and skipped:
-        raise InputError(f"--strict: skipped {counted(len(skipped), 'input')}")

@@ -10,6 +10,7 @@ import gpushape
 from gpushape.cli import arguments as a
 from gpushape.cli import inputs, pages
 from gpushape.cli.output import check_page, counted, print_rows, progress, writing
+from gpushape.cli.skips import DEFAULT_SKIPPING, Skipping
 from gpushape.errors import InputError
 from gpushape.options import DEFAULT_INVARIANCE, DEFAULT_OPTIONS, Invariance, ReadOptions
 from gpushape.outputs import check_output
@@ -27,14 +28,14 @@ def distances(
     invariance: Invariance = DEFAULT_INVARIANCE,
     device: a.Device = None,
     options: ReadOptions = DEFAULT_OPTIONS,
-    strict: a.Strict = False,
+    skipping: Skipping = DEFAULT_SKIPPING,
 ) -> None:
     """Write the matrix of distances between all pairs of shapes."""
     check_output(out, ".npz", inputs=inputs.files_of(model, *sources))
     _check_neighbours(neighbours, rerank)
     import numpy as np
 
-    batch = inputs.load_shapes(sources, options, device)
+    batch = inputs.load_shapes(sources, options, device, skipping)
     [(name, uses)] = Counter(batch.ids).most_common(1)
     if uses > 1:
         raise InputError(f"several sources hold {name!r}; name a folder that holds them all")
@@ -44,7 +45,7 @@ def distances(
     with writing(out) as file:
         np.savez(file, ids=np.array(batch.ids), distances=matrix.cpu().numpy())
     print(f"Wrote the distances between {counted(len(batch), 'shape')}.")
-    inputs.enforce(strict, batch.skipped)
+    skipping.enforce(batch.skipped)
 
 
 def evaluate(
@@ -59,13 +60,13 @@ def evaluate(
     form: a.Format = "table",
     device: a.Device = None,
     options: ReadOptions = DEFAULT_OPTIONS,
-    strict: a.Strict = False,
+    skipping: Skipping = DEFAULT_SKIPPING,
 ) -> None:
     """Score a method on labelled shapes, in percent: bull's eye, mAP and recognition."""
     check_page(html)
     _check_neighbours(neighbours, rerank)
 
-    batch = inputs.load_shapes(sources, options, device)
+    batch = inputs.load_shapes(sources, options, device, skipping)
     classes = inputs.labels_of(batch, labels)
     with progress("Comparing"):
         settings = {"model": model, "rerank": rerank, "neighbours": neighbours, **vars(invariance)}
@@ -81,7 +82,7 @@ def evaluate(
     print_rows([row], list(row), form)
     if html:
         pages.evaluation(html, found, batch.contours, str(row["method"]))
-    inputs.enforce(strict, batch.skipped)
+    skipping.enforce(batch.skipped)
 
 
 def fit(
@@ -91,7 +92,7 @@ def fit(
     seed: Annotated[int, Option(min=0, help="Seeds the sampling and the warps.")] = 0,
     device: a.Device = None,
     options: ReadOptions = DEFAULT_OPTIONS,
-    strict: a.Strict = False,
+    skipping: Skipping = DEFAULT_SKIPPING,
 ) -> None:
     """Fit the embedding to a collection and, if it has labels, choose apbap's scales too."""
     target = check_output(out, inputs=inputs.files_of(Path(labels), *sources))
@@ -102,7 +103,7 @@ def fit(
         except InputError:
             raise InputError(f"cannot write {out}: it exists, and is not a model") from None
 
-    batch = inputs.load_shapes(sources, options, device)
+    batch = inputs.load_shapes(sources, options, device, skipping)
     classes = None if labels == "none" else inputs.labels_of(batch, labels, optional=True)
     with progress("Fitting"):
         model = gpushape.fit(batch.contours, classes or None, seed=seed)
@@ -112,7 +113,7 @@ def fit(
         print(
             f"Chose scales for {len(set(classes)):,} classes: {', '.join(map(str, model.scales))}"
         )
-    inputs.enforce(strict, batch.skipped)
+    skipping.enforce(batch.skipped)
 
 
 def _check_neighbours(neighbours: int | None, rerank: str | None) -> None:

@@ -9,52 +9,48 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from gpushape.outputs import atomic_write, check_output
+from gpushape.tables import as_json, printable, spreadsheet_row
 
 Row = Mapping[str, Any]
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
-def printable(text: str) -> str:
-    """Spells out control characters, which would otherwise drive the terminal."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() or c == "\xa0" else ascii(c)[1:-1] for c in text)
-
-
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def print_rows(rows: Iterable[Row], columns: Sequence[str], form: str) -> None:
-    """JSON lines hold every field of a row; tables and CSV hold `columns`."""
+def print_rows(
+    rows: Iterable[Row], columns: Sequence[str], form: str, more: Mapping[str, Sequence[Any]] = {}
+) -> None:
+    """JSON lines hold every field of a row; tables and CSV hold `columns`. All add `more`."""
+    rows = ({**row, **{name: c[n] for name, c in more.items()}} for n, row in enumerate(rows))
+    columns = [*columns, *more]
     if form == "jsonl":
         for row in rows:
             print(json.dumps(row))
     elif form == "csv":
         writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow(columns)
-        writer.writerows([_spreadsheet_cell(row[name]) for name in columns] for row in rows)
+        writer.writerow(spreadsheet_row(columns))
+        writer.writerows(spreadsheet_row(row[name] for name in columns) for row in rows)
     else:
         _print_table([[row[name] for name in columns] for row in rows], columns)
 
 
-def _spreadsheet_cell(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    return "'" * value.startswith(_FORMULA_STARTS) + printable(value)
+def _table_cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4f}"
+    text = as_json(value) if isinstance(value, list | dict) else str(value)
+    return "" if value is None else printable(text)
 
 
 def _print_table(rows: list[list[Any]], columns: Sequence[str]) -> None:
     """Padded by hand: rich's tables shorten ids to fit, and take a second a thousand rows."""
     from rich.cells import cell_len
 
-    texts = [list(columns)]
-    texts += [[f"{v:.4f}" if isinstance(v, float) else printable(str(v)) for v in r] for r in rows]
+    texts = [list(map(_table_cell, row)) for row in (columns, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*texts, strict=True)]
     numeric = [not any(isinstance(row[n], str) for row in rows) for n in range(len(columns))]
     for line in texts:

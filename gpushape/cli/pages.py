@@ -1,6 +1,6 @@
 """Hands results, with their stored shapes, to the page writer."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import groupby, islice
 from operator import attrgetter
 from pathlib import Path
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gpushape.geometry import Contours
     from gpushape.index import Duplicate, Outlier, Results, ShapeIndex
     from gpushape.index.storage.records import Id
+    from gpushape.tables import RowList
 
 # Beyond these a browser struggles. The printed rows are always complete.
 _SECTIONS = 1000
@@ -42,7 +43,7 @@ def search(
 
 
 def duplicates(
-    path: Path, index: "ShapeIndex", reference: "ShapeIndex", found: Sequence["Duplicate"]
+    path: Path, index: "ShapeIndex", reference: "ShapeIndex", found: "RowList[Duplicate]"
 ) -> None:
     groups = [list(group) for _, group in groupby(found, attrgetter("original"))]
     sections = []
@@ -56,7 +57,7 @@ def duplicates(
     )
 
 
-def outliers(path: Path, index: "ShapeIndex", found: Sequence["Outlier"]) -> None:
+def outliers(path: Path, index: "ShapeIndex", found: "RowList[Outlier]") -> None:
     cards = _cards(index, [(outlier.id, outlier.score) for outlier in found])
     section = gpushape.report.Section(_title("Farthest from their neighbours", len(found)), cards)
     write_page(

@@ -1,16 +1,25 @@
 """The `search` command."""
 
-from pathlib import Path
-from typing import Annotated
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain, groupby
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 import gpushape
 from gpushape.cli import arguments as a
 from gpushape.cli import inputs, pages
+from gpushape.cli.fields import field_columns
 from gpushape.cli.output import check_page, print_rows, progress
+from gpushape.cli.skips import DEFAULT_SKIPPING, Skipping
 from gpushape.errors import InputError
 from gpushape.options import DEFAULT_INVARIANCE, DEFAULT_OPTIONS, Invariance, ReadOptions
+
+if TYPE_CHECKING:
+    from gpushape.index import ShapeIndex
+    from gpushape.index.storage.records import Id
+    from gpushape.io import Batch
 
 COLUMNS = ("query", "rank", "id", "distance")
 
@@ -18,7 +27,8 @@ COLUMNS = ("query", "rank", "id", "distance")
 def search(
     index: a.IndexPath,
     queries: Annotated[
-        list[Path] | None, Argument(metavar="QUERY...", help="Files, folders or archives.")
+        list[str] | None,
+        Argument(metavar="QUERY...", help="Files, folders, archives, FILE#ID, or stored ids."),
     ] = None,
     k: Annotated[
         int | None,
@@ -35,36 +45,54 @@ def search(
         int | None, Option(min=1, help="How many candidates an alignment method re-scores.")
     ] = None,
     invariance: Invariance = DEFAULT_INVARIANCE,
+    fields: a.Fields = None,
     html: a.Html = None,
     form: a.Format = "table",
     device: a.Device = None,
     options: ReadOptions = DEFAULT_OPTIONS,
-    strict: a.Strict = False,
+    skipping: Skipping = DEFAULT_SKIPPING,
 ) -> None:
     """List the shapes of an index that are nearest to each query."""
     if bool(queries) == bool(ids):
-        raise InputError("give either QUERY files or --id")
+        raise InputError("give either a QUERY or --id")
     check_page(html)
     with gpushape.index.join(device) as team:
         if not team.leads:
             return
         with gpushape.ShapeIndex(index, create=False, team=team) as shapes:
             inputs.report_outer_only(shapes, invariance)
-            batch = inputs.load_shapes(queries, options, "cpu") if queries else None
+            asked = (
+                list(_asked(shapes, queries, options, skipping))
+                if queries
+                else [inputs.stored_ids(shapes, ids or ())]
+            )
+            settings = {"where": where, "radius": radius, "rerank": rerank, **vars(invariance)}
+            find = partial(shapes.search, k=k, method=method, shortlist=shortlist, **settings)
             with progress("Searching"):
-                results = shapes.search(
-                    batch,
-                    k,
-                    method,
-                    ids=inputs.stored_ids(shapes, ids) if ids else None,
-                    where=where,
-                    radius=radius,
-                    rerank=rerank,
-                    shortlist=shortlist,
-                    **vars(invariance),
-                )
+                parts = [
+                    find(ids=run) if isinstance(run, list) else find(queries=run) for run in asked
+                ]
+            results = gpushape.index.Results.cat(parts)
+            columns = field_columns(results, fields, shapes)
             if html:
-                rings = batch.contours.rings() if batch else shapes.rings(results.queries)
-                pages.search(html, shapes, results, rings, method)
-    print_rows(results.rows(), COLUMNS, form)
-    inputs.enforce(strict, results.skipped)
+                rings = (
+                    shapes.rings(r) if isinstance(r, list) else r.contours.rings() for r in asked
+                )
+                pages.search(html, shapes, results, [*chain(*rings)], method)
+    print_rows(results.rows(), COLUMNS, form, columns)
+    skipping.enforce(results.skipped)
+
+
+def _asked(
+    index: "ShapeIndex", queries: list[str], options: ReadOptions, skipping: Skipping
+) -> Iterator["Batch | list[Id]"]:
+    """The queries in their order, in runs of stored ids and of shapes from files."""
+    stored = {text: id_ for text in queries if (id_ := index.resolve(text, options)) is not None}
+    inputs.check_present((text for text in queries if text not in stored), inputs.NOT_STORED)
+    for known, run in groupby(queries, stored.__contains__):
+        texts = list(run)
+        yield (
+            [stored[t] for t in texts]
+            if known
+            else inputs.load_shapes(texts, options, "cpu", skipping)
+        )

@@ -6,9 +6,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 from gpushape.cli import arguments as a
+from gpushape.cli.fields import check_fields, field_names
 from gpushape.cli.inputs import open_index, stored_ids
-from gpushape.cli.output import counted, print_rows, printable, progress, say
+from gpushape.cli.output import counted, print_rows, progress, say
 from gpushape.errors import InputError
+from gpushape.tables import printable
 
 
 def info(index: a.IndexPath, form: a.Format = "table", device: a.Device = None) -> None:
@@ -20,13 +22,16 @@ def info(index: a.IndexPath, form: a.Format = "table", device: a.Device = None) 
 
 def export(
     index: a.IndexPath,
-    out: Annotated[Path, Option("--out", "-o", help="A .npz or .jsonl file.")],
+    out: Annotated[Path, Option("--out", "-o", help="A .parquet, .csv, .npz or .jsonl file.")],
     where: a.Where = None,
+    fields: a.Fields = None,
     device: a.Device = None,
 ) -> None:
-    """Write an index's ids, outlines and codes to one file."""
+    """Write an index's ids, metadata, outlines and codes to one file."""
     with open_index(index, device) as shapes, progress("Exporting"):
-        count = shapes.export(out, where)
+        names = field_names(fields) if fields else None
+        check_fields(names or (), shapes)
+        count = shapes.export(out, where, names)
     print(f"Exported {counted(count, 'shape')}.")
 
 

@@ -13,6 +13,7 @@ from gpushape.methods import Method, pairwise
 from gpushape.methods.labels import Labels, labelled, sample_classes
 from gpushape.methods.model import ModelLike
 from gpushape.options import Flags, Rerank
+from gpushape.tables import Table, Tabular
 
 MOST_SHAPES = 10_000  # larger collections are sampled
 
@@ -26,8 +27,8 @@ class ClassResult(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Evaluation:
-    """Scores are percentages, and the curve runs from 0 to 1."""
+class Evaluation(Tabular):
+    """Scores are percentages, and the curve runs from 0 to 1. As a table, it lists the classes."""
 
     shapes: int  # that took part
     bulls_eye: float
@@ -36,6 +37,9 @@ class Evaluation:
     recall: list[float]
     precision: list[float]
     classes: list[ClassResult]
+
+    def table(self) -> Table:
+        return Table.of(ClassResult, self.classes)
 
 
 def evaluate(

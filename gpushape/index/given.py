@@ -3,6 +3,7 @@
 import json
 import operator
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any
@@ -13,6 +14,7 @@ from gpushape.errors import InputError
 from gpushape.geometry import Contours, ShapesLike
 from gpushape.index.storage.records import Id
 from gpushape.io import Batch, Skipped, Sources
+from gpushape.io.placement import stored_form
 
 Given = ShapesLike | Batch | Sources
 Ids = Id | Iterable[Id]
@@ -66,6 +68,16 @@ def as_ids(ids: Ids) -> list[Id]:
     return list(map(as_id, plain))
 
 
+def typed_ids(text: str) -> list[Id]:
+    """What an id that was typed may stand for: that text, or else the integer that it spells."""
+    plain = text.encode(errors="backslashreplace").decode()
+    return (
+        [plain, int(text)]
+        if re.fullmatch(r"-?[0-9]{1,19}", text) and abs(int(text)) < 2**63
+        else [plain]
+    )
+
+
 def distinct_ids(ids: Ids, count: int) -> list[Id]:
     given = as_ids(ids)
     if len(given) != count:
@@ -90,10 +102,10 @@ def metadata_texts(metadata: Metadata | None, count: int) -> list[str | None]:
 def metadata_text(fields: Mapping[str, Any] | None) -> str | None:
     if not isinstance(fields, Mapping | None):
         raise InputError(f"the metadata of a shape is a dict, not {fields!r}")
-    if not fields:
+    if not (stored := stored_form(fields)):
         return None
     try:
-        text = _encode(dict(fields))
+        text = _encode(dict(stored))
     except (TypeError, ValueError) as error:
         raise InputError(f"cannot store the metadata {fields!r} as JSON: {error}") from error
     if "NaN" in text or "Infinity" in text:  # not JSON, so SQLite could not filter on it

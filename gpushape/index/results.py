@@ -1,13 +1,21 @@
 """What an index hands back."""
 
-from collections.abc import Iterator
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from gpushape.index.storage.catalogue import Catalogue
 from gpushape.index.storage.records import Id, ShapeRecord
 from gpushape.io import Skipped
+from gpushape.io.fields import table_fields
+from gpushape.tables import Row, RowList, Table, Tabular
 
 
 class Match(NamedTuple):
@@ -17,8 +25,8 @@ class Match(NamedTuple):
 
 
 @dataclass
-class Summary:
-    """What a call that adds shapes did."""
+class Summary(Tabular):
+    """What a call that adds shapes did. As a table, it lists what was skipped."""
 
     added: int = 0
     replaced: int = 0
@@ -28,20 +36,25 @@ class Summary:
     prefixed: int = 0  # new files whose names were taken, and so begin with a folder's
     skipped: list[Skipped] = field(default_factory=list)
     ids: list[Id] = field(default_factory=list)  # one for each shape given; empty for files
+    passed_over: Counter[str] = field(default_factory=Counter)  # files of no format, by suffix
 
     def __iadd__(self, other: Self) -> Self:
         for name, value in vars(other).items():
             vars(self)[name] += value
         return self
 
+    def table(self) -> Table:
+        return Table.of(Skipped, self.skipped)
+
 
 @dataclass(frozen=True)
-class Results:
+class Results(Tabular):
     """The matches of each query, nearest first. `results[q]` lists those of query number `q`."""
 
     queries: list[Id]  # the queries' ids, or their positions in the batch
     distances: Tensor = field(repr=False)  # [M, most matches]; inf past a shorter list's end
     records: list[list[ShapeRecord]] = field(repr=False)
+    query_metadata: list[dict[str, Any]] = field(repr=False)
     skipped: list[Skipped] = field(default_factory=list)  # the queries that hold no shape
 
     @property
@@ -59,9 +72,39 @@ class Results:
         return map(self.__getitem__, range(len(self)))
 
     def rows(self) -> list[dict[str, Any]]:
-        """One dict for each match, ready for `pandas.DataFrame` or `csv.DictWriter`."""
+        """One dict for each match, ready for `csv.DictWriter` or `json.dumps`."""
         return [
             {"query": query, "rank": rank, **match._asdict()}
             for query, matches in zip(self.queries, self, strict=True)
             for rank, match in enumerate(matches, 1)
         ]
+
+    def table(self) -> Table:
+        rows, types = self.rows(), {"query": Id, "rank": int, "id": Id, "distance": float}
+        asked = zip(map(table_fields, self.queries, self.query_metadata), self.records, strict=True)
+        details = {
+            "": [table_fields(row["id"], row["metadata"]) for row in rows],
+            "query.": [fields for fields, records in asked for _ in records],
+        }
+        return Table({name: [row[name] for row in rows] for name in types}, details, types)
+
+    @classmethod
+    def cat(cls, parts: Sequence[Self]) -> Self:
+        width = max(part.distances.shape[1] for part in parts)
+        padded = [
+            F.pad(p.distances, (0, width - p.distances.shape[1]), value=math.inf) for p in parts
+        ]
+        lists = {
+            name: [*chain.from_iterable(getattr(part, name) for part in parts)]
+            for name in ("queries", "records", "query_metadata", "skipped")
+        }
+        return cls(distances=torch.cat(padded), **lists)
+
+
+def with_fields(kind: type[Row], rows: list[Row], homes: Mapping[str, Catalogue]) -> RowList[Row]:
+    """Rows that name shapes. `homes` has each column of ids, and the catalogue that holds them."""
+    shapes = {}
+    for column, catalogue in homes.items():
+        records = catalogue.shapes_called(list({getattr(row, column) for row in rows}))
+        shapes[column] = {id_: table_fields(id_, r.fields()) for id_, r in records.items()}
+    return RowList(kind, rows, shapes)

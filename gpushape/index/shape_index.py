@@ -1,23 +1,24 @@
 """The index as users see it. Each method hands its work to a module of its own."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import torch
 from torch import Tensor
 
 from gpushape.compute.devices import choose_device
 from gpushape.errors import InputError, StorageError
-from gpushape.geometry import ShapesLike
+from gpushape.geometry import Shapes, ShapesLike
 from gpushape.index.analysis.duplicates import THRESHOLD, Duplicate, Rule, find_between, find_within
 from gpushape.index.analysis.outliers import NEIGHBOURS, Outlier, find_outliers
-from gpushape.index.export import export
+from gpushape.index.export import Content
 from gpushape.index.given import Given, Ids, Metadata, are_paths, as_id, as_ids, listed
-from gpushape.index.results import Results, Summary
+from gpushape.index.results import Results, Summary, with_fields
 from gpushape.index.searching.filters import allowed_by
 from gpushape.index.searching.grammar import Where
-from gpushape.index.searching.queries import Queries
+from gpushape.index.searching.queries import Queries, stored_query
 from gpushape.index.searching.search import Plan, search
 from gpushape.index.storage.records import Id
 from gpushape.index.storage.snapshot import Snapshots
@@ -29,10 +30,15 @@ from gpushape.index.writing.ingest import Progress, ingest
 from gpushape.index.writing.upgrade import Upgrade, upgrade
 from gpushape.index.writing.writer import changing, compact
 from gpushape.io import Batch, ReadOptions, Sources
+from gpushape.io.fields import MEASURES, SOURCE_ID
 from gpushape.methods import Method, Model, get_method
 from gpushape.methods.model import ModelLike, as_model
 from gpushape.options import DEFAULT_OPTIONS, Flags, Invariance, Rerank
 from gpushape.outputs import PathLike
+from gpushape.tables import Fields, RowList
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 class ShapeIndex:
@@ -175,24 +181,26 @@ class ShapeIndex:
         upright: bool = False,
         same_size: bool = False,
         outer_only: bool = False,
-    ) -> list[Duplicate]:
+    ) -> RowList[Duplicate]:
         """The shapes that are copies of an earlier one, or of one in `other`."""
         invariance = Invariance(mirror, upright, same_size, outer_only)
         rule = Rule(THRESHOLD if threshold is None else threshold, invariance)
-        with self._snapshots.current() as snapshot:
-            if other is None:
-                return find_within(snapshot, rule)
-            with other._snapshots.current() as reference:
-                return find_between(snapshot, reference, rule)
+        with (
+            self._snapshots.current() as ours,
+            nullcontext(ours) if other is None else other._snapshots.current() as theirs,
+        ):
+            found = find_within(ours, rule) if other is None else find_between(ours, theirs, rule)
+            homes = {"id": ours.catalogue, "original": theirs.catalogue}
+            return with_fields(Duplicate, found, homes)
 
     def outliers(
         self, count: int = 20, neighbours: int | None = None, where: Where | None = None
-    ) -> list[Outlier]:
+    ) -> RowList[Outlier]:
         """The shapes that lie farthest, on average, from their nearest neighbours."""
         with self._snapshots.current() as snapshot:
-            return find_outliers(
-                snapshot, count, neighbours or NEIGHBOURS, allowed_by(where, snapshot)
-            )
+            allowed = allowed_by(where, snapshot)
+            found = find_outliers(snapshot, count, neighbours or NEIGHBOURS, allowed)
+            return with_fields(Outlier, found, dict.fromkeys(("id", "nearest"), snapshot.catalogue))
 
     def ids(self, where: Where | None = None) -> list[Id]:
         """The ids of all shapes, or of those that meet a filter, in the order of adding."""
@@ -204,21 +212,40 @@ class ShapeIndex:
         with self._store.transaction() as catalogue:
             return [shape.fields() for shape in catalogue.shapes(catalogue.keys(as_ids(ids)))]
 
+    def fields(self) -> list[str]:
+        """The names of the built-in fields, and of all that any shape has of its own."""
+        with self._store.transaction() as catalogue:
+            return list(dict.fromkeys([SOURCE_ID, *MEASURES, *catalogue.own_field_names()]))
+
+    def shapes(self, ids: Ids) -> Shapes:
+        """The shapes as they are stored, on the CPU. `compare` takes them."""
+        with self._snapshots.current() as snapshot:
+            return snapshot.gallery.read(snapshot.catalogue.keys(as_ids(ids)), "cpu")
+
     def outlines(self, ids: Ids) -> Tensor:
         """The stored outlines [B,200,2], on the CPU and in the coordinates of their sources."""
-        with self._snapshots.current() as snapshot:
-            return snapshot.gallery.read(snapshot.catalogue.keys(as_ids(ids)), "cpu").outlines()
+        return self.shapes(ids).outlines()
 
     def rings(self, ids: Ids) -> list[list[Tensor]]:
         """Each shape's rings [P,2]: its outline, then its holes and further parts."""
-        with self._snapshots.current() as snapshot:
-            return snapshot.gallery.read(snapshot.catalogue.keys(as_ids(ids)), "cpu").rings()
+        return self.shapes(ids).rings()
 
-    def export(self, path: PathLike, where: Where | None = None) -> int:
-        """Writes ids, rings and codes to a .npz or .jsonl file, and returns how many."""
+    def resolve(self, text: str, options: ReadOptions = DEFAULT_OPTIONS) -> Id | None:
+        """The stored id that a typed query means, or None if it is to be read from a file."""
+        with self._store.transaction() as catalogue:
+            return stored_query(text, options, catalogue)
+
+    def to_arrow(self, fields: Fields = None, *, where: Where | None = None) -> "pa.Table":
+        """A row for each shape: its id, and a column for each field or for each of `fields`."""
         with self._snapshots.current() as snapshot:
             keys = snapshot.gallery.keys(allowed_by(where, snapshot))
-            export(snapshot, path, keys)
+            return Content(snapshot, keys, fields).to_arrow()
+
+    def export(self, path: PathLike, where: Where | None = None, fields: Fields = None) -> int:
+        """Writes the shapes to a .parquet, .csv, .npz or .jsonl file, and returns how many."""
+        with self._snapshots.current() as snapshot:
+            keys = snapshot.gallery.keys(allowed_by(where, snapshot))
+            Content(snapshot, keys, fields).export(path)
         return len(keys)
 
     def compact(self) -> None:
@@ -257,6 +284,9 @@ class ShapeIndex:
         """Frees its files and memory. It cannot be used afterwards."""
         self._snapshots.forget()
         self._store.database.close()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.to_arrow().__arrow_c_stream__(requested_schema)
 
     def __enter__(self) -> Self:
         return self

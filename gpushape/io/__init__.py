@@ -14,6 +14,6 @@ from gpushape.io.items import Skipped as Skipped
 from gpushape.io.loader import ShapeDataset as ShapeDataset
 from gpushape.io.reading import pieces as pieces
 from gpushape.io.reading import read as read
-from gpushape.io.streaming import load as load
+from gpushape.io.selection import load as load
 from gpushape.io.streaming import stream as stream
 from gpushape.options import ReadOptions as ReadOptions

@@ -7,7 +7,6 @@ from itertools import chain, count, islice
 
 from gpushape.compute.chunks import chunks
 from gpushape.io.batches import Batch, read_batch
-from gpushape.io.discovery import Sources, discover
 from gpushape.io.entries import Entry
 from gpushape.io.items import Skipped
 from gpushape.io.pool import map_in_pool, usable_cores
@@ -17,17 +16,6 @@ from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 _SHORT_CHUNK, _LONG_CHUNK = 64, 256  # entries
 _CHUNK_BYTES = 1 << 20
 _CHUNKS_TO_REPAY_A_POOL = 4
-
-
-def load(
-    sources: Sources, options: ReadOptions = DEFAULT_OPTIONS, workers: int | None = None
-) -> Batch:
-    """Reads files, folders and archives into one batch. See its `skipped` for what was left out.
-
-    >>> load("scans/").ids
-    ['a.png']
-    """
-    return Batch.cat(list(stream(discover(sources, options), options, workers)))
 
 
 def stream(

@@ -2,7 +2,7 @@
 
 import cmath
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Unpack
 
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gpushape.descriptors.views import view_sources
 from gpushape.errors import InputError
-from gpushape.geometry import POINTS, Contours, Shapes, ShapesLike, as_contours
+from gpushape.geometry import POINTS, Shapes, ShapesLike, as_contours
 from gpushape.geometry.lattice import as_complex
 from gpushape.matching.alignment import Correspondence
 from gpushape.matching.nearest import code_distances
@@ -49,8 +49,8 @@ class Comparison:
 
 
 def compare(
-    a: ShapesLike,
-    b: ShapesLike,
+    a: ShapesLike | Shapes,
+    b: ShapesLike | Shapes,
     method: str | Method = "accurate",
     *,
     model: ModelLike = None,
@@ -65,12 +65,12 @@ def compare(
     >>> why.distance, why.mirrored
     (0.0, True)
     """
-    first = _single(a, "first")
-    both = Contours.cat([first, _single(b, "second").to(first.device)])
+    (first, first_rings), (second, second_rings) = _single(a, "first"), _single(b, "second")
+    both = Shapes.cat([first, second.to(first.device)])
     learned = as_model(model)
     chosen = get_method(method, learned, **flags)
     whole = "rings" in chosen.sees and learned.format > 1 and not chosen.invariance.outer_only
-    shapes = Shapes.of(both) if whole else Shapes.of(both).outer()
+    shapes = both if whole else both.outer()
     accurate = Accurate.of(learned, chosen.invariance)
     described = accurate.describe(shapes)
     own = described if chosen == accurate else chosen.describe(shapes)
@@ -82,7 +82,10 @@ def compare(
     }
     view = min(penalised, key=penalised.__getitem__)
     field = accurate.turns(described[1:], described[:1], only)
-    rings = [list(map(as_complex, found if whole else found[:1])) for found in both.rings()]
+    rings = [
+        [as_complex(ring).to(both.device) for ring in (found if whole else found[:1])]
+        for found in (first_rings, second_rings)
+    ]
 
     if chosen.invariance.upright or len(rings[0]) + len(rings[1]) > 2:
         # A disc or a frame aligns at any turn, so the pose is the field's.
@@ -122,13 +125,15 @@ def compare(
     )
 
 
-def _single(shape: ShapesLike, which: str) -> Contours:
-    contours = as_contours(shape)
-    if len(contours) != 1:
-        raise InputError(f"compare takes one shape a side, but the {which} has {len(contours)}")
-    if not contours.valid[0]:
+def _single(shape: ShapesLike | Shapes, which: str) -> tuple[Shapes, list[Tensor]]:
+    """The shape, without the codes that an index gave it, and its rings."""
+    given = shape if isinstance(shape, Shapes) else as_contours(shape)
+    if len(given) != 1:
+        raise InputError(f"compare takes one shape a side, but the {which} has {len(given)}")
+    if not given.valid[0]:
         raise InputError(f"the {which} shape is empty")
-    return contours
+    packed = given if isinstance(given, Shapes) else Shapes.of(given)
+    return replace(packed, codes=None, outer_codes=None), given.rings()[0]
 
 
 def _paired_points(found: Correspondence, shapes: Shapes, view: str) -> Tensor:

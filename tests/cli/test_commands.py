@@ -1,6 +1,5 @@
 import csv
 import io
-import json
 import os
 import pty
 import re
@@ -8,54 +7,15 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 
 import gpushape
-from gpushape.cli import app, main
+from gpushape.cli import app
 
 AWKWARD = ["=1+1.png", "<script>alert(1)<.png", '[red]it\'s "x", y[.png', "\x1b[2Jé.png"]
-
-
-class Run(NamedTuple):
-    code: int
-    out: str
-    err: str
-
-    @property
-    def rows(self):
-        assert self.code == 0, self.err
-        return [json.loads(line) for line in self.out.splitlines()]
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    """Runs a command in a folder that holds `pictures`: three classes of six."""
-    monkeypatch.chdir(tmp_path)
-    Path("pictures").mkdir()
-    angle = torch.linspace(0, 2 * torch.pi, 200)
-    radius = 1 + 0.3 * (torch.tensor([[3], [5], [8]]) * angle).cos() + 0.1 * (2 * angle).sin()
-    stretch = torch.stack([torch.linspace(40, 54, 6), torch.full((6,), 45)], 1)[:, None]
-    shapes = torch.view_as_real(torch.polar(radius, angle))[:, None] * stretch + 80
-    for n, mask in enumerate(gpushape.rasterize(shapes.flatten(0, 1), (160, 160))):
-        Image.fromarray(mask.numpy()).save(f"pictures/{'abc'[n // 6]}-{n % 6}.png")
-
-    def run(line, *more):
-        with pytest.raises(SystemExit) as exit:
-            main([*line.split(), *more])
-        return Run(exit.value.code, *capsys.readouterr())
-
-    return run
-
-
-@pytest.fixture
-def indexed(run):
-    assert run("index pictures --out ix").out.startswith("18 added")
-    return run
 
 
 def test_help_imports_no_torch():

@@ -144,3 +144,15 @@ def test_a_stored_number_that_is_not_plain_is_named_rather_than_passed_over():
     assert index.ids("width>2") == [2]
     with pytest.raises(InputError, match="1 200,25"):
         index.ids("length>10")
+
+
+def test_an_id_may_be_the_one_that_a_source_gave():
+    index = ShapeIndex()
+    ids = ["a.csv#leaf1", "a.json#17", "b.json#17", "c.geojson#0", "leaf2", "a.csv#leaf2"]
+    index.add(outlines(6), ids, [{"id": 99} if id == "c.geojson#0" else {} for id in ids])
+    assert index.ids("id=leaf1") == index.ids("id=a.csv#leaf1") == ids[:1]
+    assert index.ids("id=17") == index.ids({"id": 17}) == index.ids("source_id>5") == ids[1:3]
+    assert index.ids("id in (99, leaf2)") == ids[3:5]
+    assert index.ids("id!=17") == [ids[0], *ids[3:]]
+    index.add(outlines(1), [3])
+    assert index.ids("id=17") == []  # here it may be a shape that was removed

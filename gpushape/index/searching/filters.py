@@ -1,6 +1,7 @@
 """Finds the shapes that meet a filter. A value that its field cannot hold is an error."""
 
 import operator
+from collections.abc import Callable, Iterable
 from functools import cached_property, reduce
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -13,6 +14,7 @@ from gpushape.index.storage.catalogue import Catalogue
 from gpushape.index.storage.gallery import Allowed, Gallery
 from gpushape.index.storage.records import MEASURES
 from gpushape.index.storage.snapshot import Snapshot
+from gpushape.io.fields import SOURCE_ID, source_id
 
 BUILT_IN = ("id", *MEASURES)
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -22,11 +24,11 @@ _NESTED = object()  # a list or a dict, which equals nothing
 class _Field:
     """One of the shapes' own fields. Each distinct value is tested once."""
 
-    def __init__(self, catalogue: Catalogue, name: str | None) -> None:
+    def __init__(self, values: Iterable[tuple[int, Any]]) -> None:
         places: dict[Any, int] = {}
         rows = (
             (key, places.setdefault(_NESTED if type(v) in (list, dict) else v, len(places)))
-            for key, v in (catalogue.own_field(name) if name is not None else ())
+            for key, v in values
         )
         self.keys, self.places = np.fromiter(rows, np.dtype((np.int64, 2))).T
         self.values = list(places)
@@ -78,11 +80,15 @@ def allowed_by(where: Where | None, snapshot: Snapshot) -> Allowed:
     live[gallery.keys()] = True
     fields: dict[str, _Field] = {}
 
+    def field(name: str) -> _Field:
+        fields[name] = fields.get(name) or known.get(name) or _Field(_values(name, catalogue))
+        return fields[name]
+
     def holds(term: Test | Logic) -> np.ndarray:
         if isinstance(term, Test):
-            own = {"id": None, "metadata.id": "id"}.get(name := term.field, name)
-            fields[name] = fields.get(name) or known.get(name) or _Field(catalogue, own)
-            return _passes(term, fields[name], catalogue, live)
+            if term.field == "id" and term.operator == "=":
+                return _called(term, field, catalogue, live)
+            return _passes(term, field(term.field), catalogue, live)
         flags = map(holds, term.terms)
         if term.word == "not":
             return ~next(flags)
@@ -91,6 +97,33 @@ def allowed_by(where: Where | None, snapshot: Snapshot) -> Allowed:
     answer = holds(tree) & live
     _last[gallery] = tree, answer, fields
     return answer
+
+
+def _values(name: str, catalogue: Catalogue) -> Iterable[tuple[int, Any]]:
+    if name == SOURCE_ID:
+        ids = ((key, source_id(id_)) for key, id_ in catalogue.ids_holding("#"))
+        found = {key: own for key, own in ids if own is not None}
+        return (found | dict(catalogue.own_field(name))).items()
+    return () if name == "id" else catalogue.own_field("id" if name == "metadata.id" else name)
+
+
+def _called(
+    test: Test, field: Callable[[str], _Field], catalogue: Catalogue, live: np.ndarray
+) -> np.ndarray:
+    """The shapes with these ids. A value that is no shape's id may be one that a source gave."""
+    readings = [_for_sqlite(r) for value in test.values for r in value if r is not None]
+    stored, numbered = catalogue.shapes_called(readings), int in catalogue.id_kinds()
+    others = {
+        value
+        for value in test.values
+        if stored.keys().isdisjoint(value) and not (numbered and type(value[0]) is int)
+    }
+    flags, checked = np.zeros(len(live), bool), set(test.values)
+    for own in map(field, (SOURCE_ID, "metadata.id")) if others else ():
+        flags[own.keys] |= own.verdicts("=", [r for v in others for r in v if r is not None])
+        checked -= {value for value in others if any(map(own.can_hold, value))}
+    rest = test._replace(values=tuple(value for value in test.values if value in checked))
+    return flags | _passes(rest, field("id"), catalogue, live)
 
 
 def _passes(test: Test, own: _Field, catalogue: Catalogue, live: np.ndarray) -> np.ndarray:

@@ -3,21 +3,22 @@
 import math
 from dataclasses import dataclass
 from itertools import islice
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from gpushape.errors import InputError
 from gpushape.geometry import Shapes, as_contours
-from gpushape.index.given import Given, are_paths, empty_ones, listed, on_working_device
+from gpushape.index.given import Given, are_paths, empty_ones, listed, on_working_device, typed_ids
 from gpushape.index.results import Results
 from gpushape.index.searching.scan import Ranking
 from gpushape.index.storage.catalogue import Catalogue
 from gpushape.index.storage.records import Id
 from gpushape.index.storage.snapshot import Snapshot
-from gpushape.io import Batch, Skipped, load
-from gpushape.options import ReadOptions
+from gpushape.io import Batch, Entry, Skipped, load
+from gpushape.io.selection import Pick, entries_of, locate
+from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Queries:
     names: list[Id]
     valid: Tensor  # bool [M], on the device where the results belong
     shapes: Shapes  # the valid ones
+    metadata: list[dict[str, Any]]
     skipped: list[Skipped]
 
     @classmethod
@@ -37,12 +39,15 @@ class Queries:
             why = "; ".join(f"{skip.id}: {skip.reason}" for skip in skipped[:3])
             raise InputError(f"found no shape to search with{f' ({why})' if why else ''}")
         usable = on_working_device(contours[contours.valid] if skipped else contours, device)
-        return cls(names, contours.valid, Shapes.of(usable).to(device), skipped)
+        metadata = shapes.metadata if isinstance(shapes, Batch) else [{} for _ in names]
+        return cls(names, contours.valid, Shapes.of(usable).to(device), metadata, skipped)
 
     @classmethod
     def stored(cls, ids: list[Id], snapshot: Snapshot) -> Self:
         valid = torch.ones(len(ids), dtype=torch.bool, device="cpu")
-        return cls(ids, valid, snapshot.gallery.read(snapshot.catalogue.keys(ids)), [])
+        keys = snapshot.catalogue.keys(ids)
+        metadata = [record.own() for record in snapshot.catalogue.shapes(keys)]
+        return cls(ids, valid, snapshot.gallery.read(keys), metadata, [])
 
     def results(self, ranking: Ranking, catalogue: Catalogue) -> Results:
         found = ranking.to("cpu")
@@ -50,4 +55,21 @@ class Queries:
         distances[self.valid.cpu()] = found.distances
         records = iter(catalogue.shapes(found.keys[found.distances.isfinite()].numpy()))
         lists = [list(islice(records, n)) for n in distances.isfinite().sum(dim=1).tolist()]
-        return Results(self.names, distances.to(self.valid.device), lists, self.skipped)
+        return Results(
+            self.names, distances.to(self.valid.device), lists, self.metadata, self.skipped
+        )
+
+
+def stored_query(text: str, options: ReadOptions, catalogue: Catalogue) -> Id | None:
+    """The stored shape that a typed query means. None if it means a file, or a shape in one."""
+    place, candidates = locate(text), typed_ids(text)
+    known = catalogue.shapes_called(candidates)
+    shape = next((known[id_] for id_ in candidates if id_ in known), None)
+    if shape is None or place is None:
+        return shape and shape.id
+    if not isinstance(place, Pick) or options != DEFAULT_OPTIONS or not shape.source:
+        return None
+    # The very file that was indexed: only the index knows with which options it was read.
+    digest = catalogue.files_numbered([shape.source])[shape.source].digest
+    entry, *_ = *entries_of([place], options), None
+    return shape.id if isinstance(entry, Entry) and entry.content_digest() == digest else None

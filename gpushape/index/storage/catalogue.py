@@ -24,6 +24,7 @@ from gpushape.index.storage.records import (
     path_in,
 )
 from gpushape.index.storage.segment import damaged
+from gpushape.io.placement import PLACEMENT
 
 FORMAT = 2
 APPLICATION = int.from_bytes(b"gshp")
@@ -201,12 +202,17 @@ class Catalogue:
         return np.fromiter((key for run in self._runs(sql, *values) for (key,) in run), np.int64)
 
     def own_field(self, name: str) -> Iterator[tuple[int, Any]]:
-        """Each key that has this field, and its value. Python's parser keeps numbers exact."""
-        sql = "SELECT key, metadata FROM items WHERE instr(metadata, ?)"
-        for run in self._runs(sql, f"{json.dumps(name)}:"):
-            keys, texts = zip(*run, strict=True)
-            parsed = zip(keys, json.loads(f"[{','.join(texts)}]"), strict=True)
-            yield from ((key, fields[name]) for key, fields in parsed if name in fields)
+        """Each key that has this field, and its value."""
+        holders = self._metadata(f"{json.dumps(name)}:")
+        return ((key, fields[name]) for key, fields in holders if name in fields)
+
+    def own_field_names(self) -> list[str]:
+        names = dict.fromkeys(name for _, fields in self._metadata("{") for name in fields)
+        return [name for name in names if name != PLACEMENT]
+
+    def ids_holding(self, text: str) -> Iterator[tuple[int, Id]]:
+        sql = "SELECT key, id FROM items WHERE instr(id, ?)"
+        return chain.from_iterable(self._runs(sql, text))
 
     def id_kinds(self) -> set[type]:
         ends = self._run("SELECT min(id) FROM items UNION ALL SELECT max(id) FROM items")
@@ -285,6 +291,12 @@ class Catalogue:
     def forget_empty_files(self, numbers: Sequence[int]) -> None:
         empty = "NOT EXISTS (SELECT 1 FROM items WHERE source = number)"
         self._among(f"DELETE FROM sources WHERE {empty} AND number IN", numbers)
+
+    def _metadata(self, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Of the shapes whose JSON holds this text. Python's parser keeps numbers exact."""
+        for run in self._runs("SELECT key, metadata FROM items WHERE instr(metadata, ?)", text):
+            keys, texts = zip(*run, strict=True)
+            yield from zip(keys, json.loads(f"[{','.join(texts)}]"), strict=True)
 
     def _by_key(self, columns: str, keys: Sequence[int] | np.ndarray) -> list[Any]:
         rows = self._among(f"SELECT {columns} FROM items WHERE key IN", np.unique(keys).tolist())

@@ -4,9 +4,10 @@ import json
 import os
 from typing import Any, NamedTuple
 
-Id = str | int
+from gpushape.io.fields import MEASURES as MEASURES
+from gpushape.io.placement import PLACEMENT, Placement, placement_of
 
-MEASURES = ("area", "perimeter", "holes", "parts", "touches_border")
+Id = str | int
 
 
 class ShapeRecord(NamedTuple):
@@ -23,7 +24,16 @@ class ShapeRecord(NamedTuple):
     def fields(self) -> dict[str, Any]:
         """The measures, then its own metadata."""
         measures = dict(zip(MEASURES, (*self[4:-1], bool(self.touches_border)), strict=True))
-        return measures | json.loads(self.metadata or "{}")
+        return measures | self.own()
+
+    def own(self) -> dict[str, Any]:
+        fields = json.loads(self.metadata or "{}")
+        fields.pop(PLACEMENT, None)
+        return fields
+
+    def placement(self) -> Placement:
+        placed = self.metadata and PLACEMENT in self.metadata
+        return placement_of(json.loads(self.metadata or "{}") if placed else {})
 
 
 class SegmentRecord(NamedTuple):

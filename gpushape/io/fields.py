@@ -1,0 +1,43 @@
+"""The fields that every shape has, besides its own metadata."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from gpushape.geometry import Contours
+from gpushape.io.readers import BY_SUFFIX
+from gpushape.tables import Table
+
+MEASURES = ("area", "perimeter", "holes", "parts", "touches_border")
+SOURCE_ID = "source_id"
+
+_SUFFIXES = "|".join(map(re.escape, filter(None, {*BY_SUFFIX, "gz", "zip"})))
+_AFTER_FILE = re.compile(rf"\.(?:{_SUFFIXES})#(.+)", re.IGNORECASE | re.DOTALL)
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+def source_id(id: str | int) -> str | int | None:
+    """What a shape is called inside its file, if that holds several.
+
+    >>> source_id("val/a.json#1774"), source_id("a#b.geojson#way/7"), source_id("a#1.png")
+    (1774, 'way/7', None)
+    """
+    if not (found := isinstance(id, str) and _AFTER_FILE.search(id)):
+        return None
+    return int(found[1]) if _INTEGER.fullmatch(found[1]) else found[1]
+
+
+def table_fields(id: str | int, fields: Mapping[str, Any]) -> dict[str, Any]:
+    """What a table shows of a shape."""
+    return {**fields} if (own := source_id(id)) is None else {SOURCE_ID: own, **fields}
+
+
+def shape_table(
+    ids: Sequence[str], contours: Contours, metadata: Sequence[Mapping[str, Any]]
+) -> Table:
+    measures = zip(*(getattr(contours, name).tolist() for name in MEASURES), strict=True)
+    details = [
+        table_fields(id, {**dict(zip(MEASURES, values, strict=True)), **own})
+        for id, values, own in zip(ids, measures, metadata, strict=True)
+    ]
+    return Table({"id": ids}, {"": details})

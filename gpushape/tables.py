@@ -1,0 +1,209 @@
+"""Results as tables: a result lays out its `Table`, and so gains Arrow, pandas and polars."""
+
+import json
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, get_type_hints, overload
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Row = TypeVar("Row")
+Fields = str | Sequence[str] | None  # names of metadata columns; None for all
+Kinds = Mapping[str, set[type]]  # the types of each column's values
+
+_OWN = "metadata."
+_KINDS = {bool: bool, Integral: int, Real: float, str: str}  # NumPy's scalars count too
+
+
+@dataclass(frozen=True)
+class Table:
+    """A result's own columns, then the fields of the shapes that its rows name."""
+
+    columns: Mapping[str, Sequence[Any]]
+    # A dict for each row, under what goes before its names: "" for `id`'s, or such as "query.".
+    details: Mapping[str, Sequence[Mapping[str, Any]]] = field(default_factory=dict)
+    types: Mapping[str, Any] = field(default_factory=dict)  # of the columns, if there is no row
+
+    @classmethod
+    def of(cls, kind: type, rows: Sequence[Any], details: Mapping[str, Any] | None = None) -> Self:
+        """A column for each attribute that the rows' class declares."""
+        types = get_type_hints(kind)
+        columns = {name: [getattr(row, name) for row in rows] for name in types}
+        return cls(columns, details or {}, types)
+
+    def flat(self, fields: Fields = None, reserved: Iterable[str] = ()) -> dict[str, Sequence[Any]]:
+        """The columns, then one for each field, with None where a shape lacks it.
+
+        A field that has a column's name, or a `reserved` one, is called such as `metadata.score`.
+        """
+        count = len(next(iter(self.columns.values())))
+        taken, marks = {*self.columns, *reserved}, (_OWN, *filter(None, self.details))
+        asked = [fields] if isinstance(fields, str) else fields or ()
+        extra = {_OWN * (name in taken) + name: [None] * count for name in asked}
+        for side, shapes in self.details.items() if fields is None or extra else ():
+            for row, shape in enumerate(shapes):
+                for name, value in shape.items():
+                    name = (side or _OWN * (name in taken or name.startswith(marks))) + name
+                    if fields is None and name not in extra:
+                        extra[name] = [None] * count
+                    if name in extra:
+                        extra[name][row] = value
+        return {**self.columns, **extra}
+
+    def to_arrow(self, fields: Fields = None) -> "pa.Table":
+        flat = self.flat(fields)
+        blank = {name: {kind} for name, kind in self.types.items()}
+        return as_arrow(flat, {n: _kinds_of(v) or blank.get(n, set()) for n, v in flat.items()})
+
+
+class Tabular(ABC):
+    """A result that `pyarrow.table`, `polars.DataFrame` and DuckDB take as it is."""
+
+    @abstractmethod
+    def table(self) -> Table: ...
+
+    def to_arrow(self, fields: Fields = None) -> "pa.Table":
+        """Its rows, with a column for each metadata field, or for each of `fields`."""
+        return self.table().to_arrow(fields)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.to_arrow().__arrow_c_stream__(requested_schema)
+
+
+@dataclass(eq=False, repr=False)
+class RowList(Tabular, Generic[Row]):
+    """Named tuples that serve as a list, and as a table with their shapes' fields.
+
+    It does not derive from `list` or `Sequence`, in which polars would see only the tuples.
+    """
+
+    kind: type[Row]
+    rows: list[Row]
+    shapes: Mapping[str, Mapping[Any, Mapping[str, Any]]]  # for a column of ids, each id's fields
+
+    def table(self) -> Table:
+        details = {
+            "" if name == "id" else f"{name}.": [known[getattr(row, name)] for row in self.rows]
+            for name, known in self.shapes.items()
+        }
+        return Table.of(self.kind, self.rows, details)
+
+    @overload
+    def __getitem__(self, place: int) -> Row: ...
+    @overload
+    def __getitem__(self, place: slice) -> Self: ...
+    def __getitem__(self, place: int | slice) -> Row | Self:
+        if isinstance(place, slice):
+            return type(self)(self.kind, self.rows[place], self.shapes)
+        return self.rows[place]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self.rows)
+
+    def __eq__(self, other: object) -> bool:
+        return self.rows == other
+
+    def __add__(self, other: Iterable[Row]) -> list[Row]:
+        return [*self, *other]
+
+    def __radd__(self, other: Iterable[Row]) -> list[Row]:
+        return [*other, *self]
+
+    def __repr__(self) -> str:
+        return repr(self.rows)
+
+    def __getattr__(self, name: str) -> Any:
+        """A list's other methods, such as `sort`."""
+        if name.startswith("_") or not hasattr(list, name):
+            raise AttributeError(f"'RowList' object has no attribute {name!r}")
+        return getattr(self.rows, name)
+
+
+def kinds_in(chunks: Iterable[Mapping[str, Sequence[Any]]]) -> Kinds:
+    """A first pass over a table that comes in chunks, so that all of them get one schema."""
+    kinds: dict[str, set[type]] = defaultdict(set)
+    for chunk in chunks:
+        for name, values in chunk.items():
+            kinds[name] |= _kinds_of(values)
+    return kinds
+
+
+def as_arrow(columns: Mapping[str, Sequence[Any]], kinds: Kinds) -> "pa.Table":
+    """A column for each name in `kinds`. Those that `columns` lacks are null."""
+    import pyarrow as pa
+
+    absent = [None] * len(next(iter(columns.values())))
+    arrays = [_array(columns.get(name, absent), found) for name, found in kinds.items()]
+    return pa.table(arrays, list(map(_encodable, kinds)))
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, which would otherwise drive the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or c == "\xa0" else ascii(c)[1:-1] for c in text)
+
+
+def spreadsheet_row(values: Iterable[Any]) -> list[Any]:
+    """Cells for `csv.writer`, in which no spreadsheet finds a formula."""
+    cells = (as_json(value) if isinstance(value, list | dict) else value for value in values)
+    return [_defused(cell) if isinstance(cell, str) else cell for cell in cells]
+
+
+as_json: Callable[[Any], str] = json.JSONEncoder(ensure_ascii=False, default=str).encode
+
+
+def _defused(text: str) -> str:
+    risky = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
+    return "'" * risky + printable(text)
+
+
+class _Long:
+    """The kind of an integer that a float cannot hold exactly, though 64 bits can."""
+
+
+def _kinds_of(values: Sequence[Any]) -> set[type]:
+    kinds = {
+        next((kind for base, kind in _KINDS.items() if issubclass(found, base)), object)
+        for found in set(map(type, values)) - {type(None)}
+    }
+    if int in kinds:
+        largest = max((abs(value) for value in values if type(value) is int), default=0)
+        kinds.add(int if largest <= 2**53 else _Long if largest < 2**63 else object)
+    return kinds
+
+
+def _array(values: Sequence[Any], kinds: set[type]) -> "pa.Array":
+    """Parquet, pandas and polars have no unions, so a column of several kinds becomes text."""
+    import pyarrow as pa
+
+    if kinds == {bool}:
+        return pa.array(values, pa.bool_())
+    if kinds and kinds <= {int, _Long}:
+        return pa.array(values, pa.int64())
+    if kinds and kinds <= {int, float}:
+        return pa.array(values, pa.float64())
+    texts = values if kinds <= {str} else map(_spelled, values)
+    return pa.array([text and _encodable(text) for text in texts], pa.string())
+
+
+def _spelled(value: Any) -> str | None:
+    """As JSON, but text gets quotes only if it would read as something else: 7, "7" and oak."""
+    if isinstance(value, str):
+        try:
+            json.loads(value)
+        except (ValueError, RecursionError):
+            return value
+    return None if value is None else as_json(value)
+
+
+def _encodable(text: str) -> str:
+    """JSON may hold lone surrogates, which UTF-8 cannot."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
