@@ -12,6 +12,7 @@ _EXPORTS = {
     "errors": ["GpushapeError", "InputError", "StorageError"],
     "geometry": ["Contours", "close", "generate", "rasterize", "resample", "trace"],
     "index": ["ShapeIndex"],
+    "io.memory": ["as_batch"],
     "matching.chi2": ["chi2"],
     "matching.diffusion": ["lcdp"],
     "methods": ["Model", "ShapeEncoder", "compare", "fit", "pairwise"],
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from gpushape.geometry import resample as resample
     from gpushape.geometry import trace as trace
     from gpushape.index import ShapeIndex as ShapeIndex
+    from gpushape.io.memory import as_batch as as_batch
     from gpushape.matching.chi2 import chi2 as chi2
     from gpushape.matching.diffusion import lcdp as lcdp
     from gpushape.methods import Model as Model

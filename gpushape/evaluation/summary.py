@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gpushape.evaluation.metrics import RECALL_LEVELS, bulls_eye, precisions, recognised
-from gpushape.geometry import ShapesLike, as_contours
+from gpushape.io.memory import AnyShapes, contours_of
 from gpushape.methods import Method, pairwise
 from gpushape.methods.labels import Labels, labelled, sample_classes
 from gpushape.methods.model import ModelLike
@@ -43,7 +43,7 @@ class Evaluation(Tabular):
 
 
 def evaluate(
-    shapes: ShapesLike,
+    shapes: AnyShapes,
     labels: Labels,
     method: str | Method = "accurate",
     *,
@@ -57,7 +57,7 @@ def evaluate(
     >>> evaluate([*masks, *masks], [*range(8)] * 2, "fast").recognition
     100.0
     """
-    contours = as_contours(shapes)
+    contours = contours_of(shapes)
     members, classes, names = labelled(contours, labels, "retrieval")
     rows = sample_classes(classes, MOST_SHAPES, torch.Generator(classes.device).manual_seed(0))
     rows = rows[classes[rows].bincount()[classes[rows]] > 1]  # sampling may leave one of a class

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -101,9 +102,10 @@ def _as_tensor(array: Any) -> Tensor:
         if values.dtype.kind not in "biuf":
             raise TypeError(f"its values are {values.dtype}")
     except (TypeError, ValueError) as error:
+        advice = "; for files, pass gpushape.io.load(paths).contours"
         raise InputError(
-            f"a {type(array).__name__} is not a mask or an outline; "
-            "for files, pass gpushape.io.load(paths).contours"
+            f"a {type(array).__name__} is not a mask or an outline"
+            + advice * isinstance(array, str | PathLike)
         ) from error
     # torch takes no reversed, read-only or byte-swapped arrays.
     if not (values.flags.behaved and values.dtype.isnative) or min(values.strides, default=0) < 0:

@@ -5,35 +5,26 @@ import operator
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from gpushape.errors import InputError
-from gpushape.geometry import Contours, ShapesLike
+from gpushape.geometry import Contours
 from gpushape.index.storage.records import Id
-from gpushape.io import Batch, Skipped, Sources
+from gpushape.io import Sources
+from gpushape.io.memory import AnyShapes
 from gpushape.io.placement import stored_form
 
-Given = ShapesLike | Batch | Sources
+Given = AnyShapes | Sources
 Ids = Id | Iterable[Id]
 Metadata = Sequence[Mapping[str, Any] | None] | Mapping[str, Any]
-
-
-def listed(given: Given) -> Any:
-    """A generator, such as `Path.glob`'s, or a set becomes a list, which can be looked into."""
-    return list(given) if isinstance(given, Iterator | Set) else given
 
 
 def are_paths(given: Given) -> bool:
     values = given if isinstance(given, list | tuple) and given else [given]
     return all(isinstance(item, str | os.PathLike) for item in values)
-
-
-def empty_ones(contours: Contours, ids: Sequence[Id]) -> list[Skipped]:
-    rows = (~contours.valid).nonzero()[:, 0].tolist()
-    return [Skipped(ids[row], "the mask is empty, or the outline has no area") for row in rows]
 
 
 def on_working_device(contours: Contours, device: torch.device) -> Contours:
@@ -87,21 +78,20 @@ def distinct_ids(ids: Ids, count: int) -> list[Id]:
     return given
 
 
-def metadata_texts(metadata: Metadata | None, count: int) -> list[str | None]:
+def metadata_rows(metadata: Metadata, count: int) -> Sequence[Mapping[str, Any] | None]:
     """From a dict for each shape, or from one dict whose values are columns or shared values."""
-    if metadata is None:
-        return [None] * count
     if isinstance(metadata, Mapping):
         columns = {name: _column(name, value, count) for name, value in metadata.items()}
-        metadata = [{name: c[row] for name, c in columns.items()} for row in range(count)]
+        return [{name: c[row] for name, c in columns.items()} for row in range(count)]
     if len(metadata) != count:
         raise InputError(f"got metadata for {len(metadata)} shapes, and {count} shapes")
-    return list(map(metadata_text, metadata))
+    for fields in metadata:
+        if not isinstance(fields, Mapping | None):
+            raise InputError(f"the metadata of a shape is a dict, not {fields!r}")
+    return metadata
 
 
 def metadata_text(fields: Mapping[str, Any] | None) -> str | None:
-    if not isinstance(fields, Mapping | None):
-        raise InputError(f"the metadata of a shape is a dict, not {fields!r}")
     if not (stored := stored_form(fields)):
         return None
     try:

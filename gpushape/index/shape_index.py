@@ -10,11 +10,11 @@ from torch import Tensor
 
 from gpushape.compute.devices import choose_device
 from gpushape.errors import InputError, StorageError
-from gpushape.geometry import Shapes, ShapesLike
+from gpushape.geometry import Shapes
 from gpushape.index.analysis.duplicates import THRESHOLD, Duplicate, Rule, find_between, find_within
 from gpushape.index.analysis.outliers import NEIGHBOURS, Outlier, find_outliers
 from gpushape.index.export import Content
-from gpushape.index.given import Given, Ids, Metadata, are_paths, as_id, as_ids, listed
+from gpushape.index.given import Given, Ids, Metadata, are_paths, as_id, as_ids
 from gpushape.index.results import Results, Summary, with_fields
 from gpushape.index.searching.filters import allowed_by
 from gpushape.index.searching.grammar import Where
@@ -29,8 +29,9 @@ from gpushape.index.writing.adding import add_shapes
 from gpushape.index.writing.ingest import Progress, ingest
 from gpushape.index.writing.upgrade import Upgrade, upgrade
 from gpushape.index.writing.writer import changing, compact
-from gpushape.io import Batch, ReadOptions, Sources
+from gpushape.io import ReadOptions, Sources
 from gpushape.io.fields import MEASURES, SOURCE_ID
+from gpushape.io.memory import AnyShapes, listed
 from gpushape.methods import Method, Model, get_method
 from gpushape.methods.model import ModelLike, as_model
 from gpushape.options import DEFAULT_OPTIONS, Flags, Invariance, Rerank
@@ -90,29 +91,35 @@ class ShapeIndex:
             return self._store.model(catalogue)
 
     def add(
-        self, shapes: Given, ids: Ids | None = None, metadata: Metadata | None = None
+        self,
+        shapes: Given,
+        ids: Ids | None = None,
+        metadata: Metadata | None = None,
+        *,
+        options: ReadOptions = DEFAULT_OPTIONS,
     ) -> Summary:
-        """Adds masks, outlines or contours, or the shapes in files, as `add_files` does.
+        """Adds shapes from memory, or those in files, as `add_files` does.
+
+        A label image gives a shape for each label, with an id such as `0#3`.
 
         Args:
             ids: Strings or integers. By default the next unused integers. An id that is stored
                 with another shape or other metadata is an error, and then nothing is added.
             metadata: A dict for each shape, or one dict of columns.
+            options: What counts as one shape, and which field gives the ids.
         """
         if not are_paths(given := listed(shapes)):
-            return add_shapes(self._store, self.device, given, ids, metadata, False)
+            return add_shapes(self._store, self.device, given, ids, metadata, options, False)
         if ids is not None or metadata is not None:
             raise InputError(
                 "files bring their own ids and metadata; to choose others, add "
-                "gpushape.io.load(paths).contours"
+                "gpushape.io.load(paths)"
             )
-        return self.add_files(given)
+        return self.add_files(given, options)
 
-    def replace(
-        self, shapes: ShapesLike | Batch, ids: Ids, metadata: Metadata | None = None
-    ) -> Summary:
+    def replace(self, shapes: AnyShapes, ids: Ids, metadata: Metadata | None = None) -> Summary:
         """Like `add`, but overwrites the shape and the metadata of each id that exists."""
-        return add_shapes(self._store, self.device, shapes, ids, metadata, True)
+        return add_shapes(self._store, self.device, shapes, ids, metadata, DEFAULT_OPTIONS, True)
 
     def add_files(
         self,
@@ -153,7 +160,7 @@ class ShapeIndex:
         """Finds each query's nearest shapes. Equal distances keep the order of adding.
 
         Args:
-            queries: Masks, outlines, contours, or paths that are read with `options`.
+            queries: Whatever `add` takes. They are read with `options`.
             k: The most matches for a query. By default 10, or all that lie within `radius`.
             ids: Stored shapes to search with, in place of `queries`.
             where: Conditions that matches must meet, such as `{"area": {">": 50}}`.

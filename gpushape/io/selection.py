@@ -91,11 +91,15 @@ def batches(sources: Sources, options: ReadOptions, workers: int | None = None) 
             )
 
 
-def findings(source: str | os.PathLike[str], options: ReadOptions) -> Iterator[Finding]:
-    [place] = locate_all(source)
-    if isinstance(place, Pick):
-        return iter(find([place], options)[place])
-    return (f for entry in discover(place, options) for f in _read(entry, options))
+def findings(sources: Sources, options: ReadOptions) -> Iterator[Finding]:
+    """Everything that the sources name, one by one and not yet traced."""
+    for place in locate_all(sources):
+        if isinstance(place, Pick):
+            yield from find([place], options)[place]
+        else:
+            yield from (
+                found for entry in discover(place, options) for found in _read(entry, options)
+            )
 
 
 def find(picks: Sequence[Pick], options: ReadOptions) -> dict[Pick, list[Finding]]:

@@ -10,8 +10,9 @@ from torch import Tensor
 
 from gpushape.descriptors.views import view_sources
 from gpushape.errors import InputError
-from gpushape.geometry import POINTS, Shapes, ShapesLike, as_contours
+from gpushape.geometry import POINTS, Shapes
 from gpushape.geometry.lattice import as_complex
+from gpushape.io.memory import AnyShapes, contours_of
 from gpushape.matching.alignment import Correspondence
 from gpushape.matching.nearest import code_distances
 from gpushape.methods.accurate import Accurate
@@ -49,8 +50,8 @@ class Comparison:
 
 
 def compare(
-    a: ShapesLike | Shapes,
-    b: ShapesLike | Shapes,
+    a: AnyShapes | Shapes,
+    b: AnyShapes | Shapes,
     method: str | Method = "accurate",
     *,
     model: ModelLike = None,
@@ -125,9 +126,9 @@ def compare(
     )
 
 
-def _single(shape: ShapesLike | Shapes, which: str) -> tuple[Shapes, list[Tensor]]:
+def _single(shape: AnyShapes | Shapes, which: str) -> tuple[Shapes, list[Tensor]]:
     """The shape, without the codes that an index gave it, and its rings."""
-    given = shape if isinstance(shape, Shapes) else as_contours(shape)
+    given = shape if isinstance(shape, Shapes) else contours_of(shape)
     if len(given) != 1:
         raise InputError(f"compare takes one shape a side, but the {which} has {len(given)}")
     if not given.valid[0]:

@@ -9,14 +9,15 @@ import torch
 from torch import Tensor
 
 from gpushape.errors import InputError
-from gpushape.geometry import Shapes, as_contours
-from gpushape.index.given import Given, are_paths, empty_ones, listed, on_working_device, typed_ids
+from gpushape.geometry import Shapes
+from gpushape.index.given import Given, are_paths, on_working_device, typed_ids
 from gpushape.index.results import Results
 from gpushape.index.searching.scan import Ranking
 from gpushape.index.storage.catalogue import Catalogue
 from gpushape.index.storage.records import Id
 from gpushape.index.storage.snapshot import Snapshot
 from gpushape.io import Batch, Entry, Skipped, load
+from gpushape.io.memory import listed, take
 from gpushape.io.selection import Pick, entries_of, locate
 from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 
@@ -32,15 +33,14 @@ class Queries:
     @classmethod
     def of(cls, given: Given, options: ReadOptions, device: torch.device) -> Self:
         shapes = load(found, options) if are_paths(found := listed(given)) else found
-        contours = shapes.contours if isinstance(shapes, Batch) else as_contours(shapes)
-        names: list[Id] = [*(shapes.ids if isinstance(shapes, Batch) else range(len(contours)))]
-        skipped = shapes.skipped if isinstance(shapes, Batch) else empty_ones(contours, names)
-        if isinstance(shapes, Batch) and not names:
+        taken = take(shapes, options)
+        contours, skipped = taken.contours, taken.skipped()
+        if isinstance(shapes, Batch) and not shapes.ids:
             why = "; ".join(f"{skip.id}: {skip.reason}" for skip in skipped[:3])
             raise InputError(f"found no shape to search with{f' ({why})' if why else ''}")
         usable = on_working_device(contours[contours.valid] if skipped else contours, device)
-        metadata = shapes.metadata if isinstance(shapes, Batch) else [{} for _ in names]
-        return cls(names, contours.valid, Shapes.of(usable).to(device), metadata, skipped)
+        packed = Shapes.of(usable).to(device)
+        return cls(taken.names(), contours.valid, packed, taken.fields(), skipped)
 
     @classmethod
     def stored(cls, ids: list[Id], snapshot: Snapshot) -> Self:

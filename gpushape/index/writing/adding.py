@@ -1,15 +1,17 @@
-"""Adds shapes that are already in memory: masks, outlines, contours or a batch that was read."""
+"""Adds shapes that are already in memory, or a batch that was read."""
+
+from typing import Any
 
 import torch
 
 from gpushape.errors import InputError
-from gpushape.geometry import ShapesLike, as_contours
 from gpushape.index.given import (
     Ids,
     Metadata,
+    as_ids,
     distinct_ids,
-    empty_ones,
-    metadata_texts,
+    metadata_rows,
+    metadata_text,
     on_working_device,
 )
 from gpushape.index.results import Summary
@@ -18,30 +20,38 @@ from gpushape.index.writing import writer
 from gpushape.index.writing.reconcile import reconcile
 from gpushape.index.writing.rows import Rows
 from gpushape.io import Batch
+from gpushape.io.memory import AnyShapes, Taken, take
+from gpushape.io.placement import Placed
+from gpushape.options import ReadOptions
 
 
 def add_shapes(
     store: Store,
     device: torch.device,
-    shapes: ShapesLike | Batch,
+    shapes: AnyShapes,
     ids: Ids | None,
     metadata: Metadata | None,
+    options: ReadOptions,
     overwrite: bool,
 ) -> Summary:
     """All or nothing: the shapes go in with one transaction."""
-    summary = Summary()
-    if isinstance(shapes, Batch):
-        ids = shapes.ids if ids is None else ids
-        metadata = shapes.metadata if metadata is None else metadata
-        summary = Summary(several_objects=shapes.several_objects, skipped=[*shapes.skipped])
-        shapes = shapes.contours
-    contours = as_contours(shapes)
-    given = None if ids is None else distinct_ids(ids, len(contours))
-    texts = metadata_texts(metadata, len(contours))
+    taken = take(shapes, options).one_each() if overwrite else take(shapes, options)
+    ids = taken.ids if ids is None else as_ids(ids)
+    if taken.split and ids is not None and len(ids) != taken.inputs:
+        raise InputError(
+            "give one id for each label image, to which its labels are added; "
+            "to choose each shape's, add gpushape.as_batch(labels)"
+        )
+    given = None if ids is None else distinct_ids(ids, taken.inputs)
+    texts = list(
+        map(metadata_text, _fields(taken, metadata, keep_own=not isinstance(shapes, Batch)))
+    )
+    contours, summary = taken.contours, Summary(several_objects=taken.several_objects)
     valid = contours.valid.nonzero()[:, 0]
     with store.lock(), writer.changing(store) as change:
-        names = summary.ids = change.reserve_ids(len(contours)) if given is None else given
-        summary.skipped += empty_ones(contours, names)
+        given = change.reserve_ids(taken.inputs) if given is None else given
+        names = summary.ids = taken.names(given)
+        summary.skipped = taken.skipped(given)
         model = store.model(change.catalogue)
         for run in valid.split(writer.SEGMENT_ROWS) if len(valid) else ():
             chosen = run.tolist()
@@ -55,7 +65,20 @@ def add_shapes(
             if outcome.refused:
                 raise InputError(
                     "the index holds another shape or other metadata under the id "
-                    f"{rows.ids[outcome.refused[0]]!r}; use replace() to overwrite it"
+                    f"{rows.ids[outcome.refused[0]]!r}; remove it first, or use replace()"
                 )
             summary += outcome.summary
     return summary
+
+
+def _fields(taken: Taken, metadata: Metadata | None, keep_own: bool) -> list[dict[str, Any]]:
+    """Each row's metadata. A map's placement stays, whatever the caller gives."""
+    if metadata is None:
+        return taken.fields()
+    rows = []
+    for own, given in zip(
+        taken.fields(), taken.per_row(metadata_rows(metadata, taken.inputs)), strict=True
+    ):
+        fields = {**(own if keep_own else {}), **(given or {})}
+        rows.append(Placed(fields, own.placement) if isinstance(own, Placed) else fields)
+    return rows

@@ -1,0 +1,201 @@
+"""Shapes that a program holds: arrays, label images, COCO's dicts, and shapely's geometries.
+
+Plain masks and outlines stay on their device. The rest go through the code that reads such files.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
+from itertools import chain, count
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gpushape.errors import InputError
+from gpushape.geometry import Contours, ShapesLike, as_contours, resample
+from gpushape.geometry.arrays import Array, Arrays, as_arrays, is_outline
+from gpushape.io.batches import Batch, collate
+from gpushape.io.items import Skipped, attempt
+from gpushape.io.label_masks import label_rows
+from gpushape.io.readers.arrays import array_items
+from gpushape.io.records import EMPTY, Records
+from gpushape.options import DEFAULT_OPTIONS, ReadOptions
+
+
+class Geographic(Protocol):
+    """A shapely geometry, a GeoSeries or a GeoDataFrame."""
+
+    @property
+    def __geo_interface__(self) -> Any: ...
+
+
+Record = Mapping[str, Any] | Geographic
+AnyShapes = ShapesLike | Batch | Record | Iterable[Record | Array | None]
+
+T = TypeVar("T")
+
+_NO_AREA = "the mask is empty, or the outline has no area"
+
+
+class Origin(NamedTuple):
+    """Where a shape came from."""
+
+    input: int
+    mark: str  # such as "#3" for one of several in its input
+
+    def name(self, names: Sequence[str | int] | None) -> str | int:
+        name = self.input if names is None else names[self.input]
+        return f"{name}{self.mark}" if self.mark else name
+
+
+@dataclass(frozen=True)
+class Taken:
+    """A row for each shape, and one that is not `valid` for each input that gave none."""
+
+    contours: Contours
+    inputs: int
+    split: list[Origin] | None = None  # of each row, if some input was cut into several
+    metadata: list[dict[str, Any]] | None = None
+    ids: Sequence[str | int] | None = None  # of the inputs, if they bring their own
+    reasons: dict[Origin, str] = field(default_factory=dict)  # why something gave no shape
+    left_out: list[Skipped] = field(default_factory=list)  # before these inputs were gathered
+    several_objects: int = 0
+
+    def names(self, ids: Sequence[str | int] | None = None) -> list[str | int]:
+        """Of the rows, from the inputs' ids or else their positions."""
+        ids = self.ids if ids is None else ids
+        if self.split is None:
+            return list(range(self.inputs) if ids is None else ids)
+        return [origin.name(ids) for origin in self.split]
+
+    def one_each(self) -> Self:
+        """For the calls that promise a row for each input."""
+        if self.split:
+            item = next(origin.input for origin in self.split if origin.mark)
+            raise InputError(
+                f"mask {item} is a label image, but here each input must be one shape; pass "
+                "gpushape.as_batch(labels) for a shape a label, or labels > 0 to make them one"
+            )
+        return self
+
+    def per_row(self, values: Sequence[T]) -> Sequence[T]:
+        """From a value for each input."""
+        return values if self.split is None else [values[origin.input] for origin in self.split]
+
+    def fields(self) -> list[dict[str, Any]]:
+        return self.metadata or [{} for _ in range(len(self.contours))]
+
+    def skipped(self, ids: Sequence[str | int] | None = None) -> list[Skipped]:
+        ids, skips = self.ids if ids is None else ids, list(self.left_out)
+        for row in (~self.contours.valid).nonzero()[:, 0].tolist():
+            origin = self.split[row] if self.split else Origin(row, "")
+            skips.append(Skipped(origin.name(ids), self.reasons.get(origin, _NO_AREA)))
+        return skips + [Skipped(o.name(ids), why) for o, why in self.reasons.items() if o.mark]
+
+
+def as_batch(shapes: AnyShapes, options: ReadOptions = DEFAULT_OPTIONS) -> Batch:
+    """Reads shapes in memory as `io.load` reads files: a label image gives one for each label.
+
+    >>> labels = torch.zeros(20, 40, dtype=torch.int64)
+    >>> labels[2:12, 2:12], labels[5:15, 20:38] = 1, 7
+    >>> batch = as_batch(labels)
+    >>> batch.ids, batch.contours.area.tolist()
+    (['0#1', '0#7'], [100.0, 180.0])
+    """
+    taken = take(shapes, options)
+    names, fields = taken.names(), taken.fields()
+    rows = taken.contours.valid.nonzero()[:, 0].tolist()
+    return Batch(
+        [str(names[row]) for row in rows],
+        taken.contours[rows].to("cpu"),
+        [fields[row] for row in rows],
+        taken.skipped(),
+        several_objects=taken.several_objects,
+    )
+
+
+def contours_of(
+    shapes: AnyShapes, device: torch.device | None = None, margin: bool = True
+) -> Contours:
+    """One row for each input, whatever its kind. An empty one keeps its row, and is not `valid`."""
+    taken = take(shapes, DEFAULT_OPTIONS, margin).one_each()
+    for origin, reason in taken.reasons.items():
+        if reason not in EMPTY:
+            raise InputError(f"item {origin.input} gives no shape: {reason}")
+    return taken.contours if device is None else taken.contours.to(device)
+
+
+def listed(given: Any) -> Any:
+    """A generator, a set or a column of objects becomes a list, which can be looked into."""
+    column = getattr(given, "ndim", 0) == 1 and getattr(given.dtype, "kind", "") in ("O", "U")
+    plain = column and not hasattr(given, "crs")
+    return list(given) if plain or isinstance(given, Iterator | Set) else given
+
+
+def take(shapes: AnyShapes, options: ReadOptions, margin: bool = True) -> Taken:
+    if isinstance(shapes, Batch):
+        return Taken(
+            shapes.contours,
+            len(shapes),
+            metadata=shapes.metadata,
+            ids=shapes.ids,
+            left_out=shapes.skipped,
+            several_objects=shapes.several_objects,
+        )
+    given = listed(shapes)
+    first = given[0] if isinstance(given, list | tuple) and given else given
+    if isinstance(first, Contours):
+        return Taken(contours := as_contours(given, margin=margin), len(contours))
+
+    records = Records.among(given, options.id_field)
+    arrays = as_arrays(records.arrays)
+    plain, to_cut = as_contours(arrays, margin=margin), _rows_to_cut(arrays, options)
+    if not (read := {*to_cut, *records.values}):
+        return Taken(plain, len(plain))
+    cut = (
+        found
+        for row in to_cut
+        if row not in records.values
+        for found in attempt(array_items, str(row), _as_numpy(arrays[row]), options, {})
+    )
+    return replace(
+        _merged(plain, collate(chain(cut, records.items(options))), read), ids=records.ids
+    )
+
+
+def _rows_to_cut(arrays: Arrays, options: ReadOptions) -> list[int]:
+    """The arrays that need more than tracing as they are."""
+    rows = label_rows(arrays) if options.objects == "auto" else []
+    cut, flip = options.objects not in ("auto", "whole"), options.y_axis == "up"
+    if cut or flip:
+        rows += [row for row, array in enumerate(arrays) if (flip if is_outline(array) else cut)]
+    return rows
+
+
+def _merged(plain: Contours, batch: Batch, read: set[int]) -> Taken:
+    """The batch's shapes, each in the place of the input that it came from."""
+    rows: list[tuple[Origin, int, dict[str, Any]]]  # with its place among all contours
+    rows = [(Origin(row, ""), row, {}) for row in range(len(plain)) if row not in read]
+    rows += zip(map(_origin, batch.ids), count(len(plain)), batch.metadata)
+    blank, barren = len(plain) + len(batch), read - {origin.input for origin, *_ in rows}
+    rows += [(Origin(row, ""), blank, {}) for row in barren]
+    origins, places, metadata = zip(*sorted(rows, key=lambda row: row[0].input), strict=True)
+    further = Contours.cat([batch.contours, resample(torch.zeros(0, 2))]).to(plain.device)
+    return Taken(
+        Contours.cat([plain, further])[list(places)],
+        len(plain) or len(read),
+        list(origins) if any(origin.mark for origin in origins) else None,
+        list(metadata),
+        reasons={_origin(str(id)): reason for id, reason in batch.skipped},
+        several_objects=batch.several_objects,
+    )
+
+
+def _origin(id: str) -> Origin:
+    number, sign, rest = id.partition("#")
+    return Origin(int(number), sign + rest)
+
+
+def _as_numpy(array: Tensor) -> np.ndarray:
+    return (array.double() if array.is_floating_point() else array).cpu().numpy()
