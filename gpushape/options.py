@@ -3,6 +3,7 @@
 This module loads without torch, so that `--help` is quick.
 """
 
+import math
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypedDict, get_args
 
@@ -53,6 +54,8 @@ class ReadOptions:
         for option in fields(self):
             if isinstance(option.default, str):
                 check_choice(option.name, getattr(self, option.name), get_args(option.type))
+        if self.threshold is not None and not math.isfinite(self.threshold):
+            raise InputError(f"threshold is {self.threshold}, which is no brightness")
 
     def y_sign(self, usual: Literal["down", "up"]) -> int:
         """The factor that makes y point down, for a format whose y is usually `usual`."""

@@ -15,9 +15,11 @@ from gpushape.geometry.arrays import as_arrays
 from gpushape.geometry.resample import with_rings
 from gpushape.geometry.trace import trace_parts
 from gpushape.io.entries import Entry
+from gpushape.io.fields import shape_table
 from gpushape.io.items import Item, Skipped
 from gpushape.io.reading import read
 from gpushape.options import ReadOptions
+from gpushape.tables import Table, Tabular
 
 # Items wait to be traced together, but not until they leave the cache or age into the garbage
 # collector's oldest generation.
@@ -35,7 +37,7 @@ class Receipt(NamedTuple):
 
 
 @dataclass
-class Batch:
+class Batch(Tabular):
     """Shapes that were read from files. `ids`, `contours` and `metadata` share their rows."""
 
     ids: list[str]
@@ -44,9 +46,13 @@ class Batch:
     skipped: list[Skipped] = field(default_factory=list)
     receipts: list[Receipt] = field(default_factory=list)
     several_objects: int = 0  # shapes that are only the largest of several
+    passed_over: Counter[str] = field(default_factory=Counter)  # files without a reader, by suffix
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def table(self) -> Table:
+        return shape_table(self.ids, self.contours, self.metadata)
 
     @classmethod
     def cat(cls, batches: Sequence["Batch"]) -> "Batch":
@@ -57,6 +63,7 @@ class Batch:
             whole.receipts += batch.receipts
             whole.skipped += batch.skipped
             whole.several_objects += batch.several_objects
+            whole.passed_over += batch.passed_over
         return whole
 
 

@@ -10,12 +10,13 @@ from PIL import Image
 
 from gpushape.geometry import Contours, trace
 from gpushape.io.batches import collate
-from gpushape.io.discovery import Sources, discover
+from gpushape.io.discovery import Sources
 from gpushape.io.entries import Entry
 from gpushape.io.items import Item, Skipped
-from gpushape.io.pictures.decoding import pages
+from gpushape.io.pictures.decoding import Picture, pages
 from gpushape.io.pictures.foreground import separate
-from gpushape.io.reading import FILE_FAULTS, read_all
+from gpushape.io.reading import FILE_FAULTS
+from gpushape.io.selection import findings
 from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 
 
@@ -32,23 +33,21 @@ def examine(
     sources: Sources, options: ReadOptions = DEFAULT_OPTIONS, limit: int = 6
 ) -> list[Examined]:
     """The first `limit` shapes or skips of a source, each with the steps that led to it."""
-    findings = (
-        (entry if isinstance(entry, Entry) else None, found)
-        for entry in discover(sources, options)
-        for found in read_all([entry], options)
-    )
-    return [examine_one(*pair, options) for pair in islice(findings, limit)]
+    return [examine_one(*finding) for finding in islice(findings(sources, options), limit)]
 
 
 def examine_one(entry: Entry | None, found: Item | Skipped, options: ReadOptions) -> Examined:
-    picture = next(_pictures(entry, str(found.id)), None)
+    page = next(_pictures(entry, str(found.id)), None)
+    picture = Image.fromarray(page.astype(np.float32)) if isinstance(page, np.ndarray) else page
     batch = collate([found])
     choices = {"skipped": batch.skipped[0].reason} if batch.skipped else {}
     if isinstance(found, Skipped):
         return Examined(str(found.id), picture, None, (0, 0), None, choices)
 
-    if picture and "label" not in found.metadata:
-        _, choices["polarity"], choices["threshold"], *_ = separate(picture, options.foreground)
+    if page is not None and "label" not in found.metadata:
+        cut = separate(page, options)
+        choices |= {"polarity": cut.polarity, "threshold": cut.threshold}
+        choices |= {"frame": "left out"} if cut.framed else {}
     mask = found.shape if found.is_mask else None
     if not batch.ids:
         return Examined(found.id, picture, mask, found.offset, None, choices)
@@ -60,13 +59,13 @@ def examine_one(entry: Entry | None, found: Item | Skipped, options: ReadOptions
     return Examined(found.id, picture, mask, found.offset, contours, choices)
 
 
-def _pictures(entry: Entry | None, id: str) -> Iterator[Image.Image]:
+def _pictures(entry: Entry | None, id: str) -> Iterator[Picture]:
     """The page that `id` came from, if the entry is a picture that can be decoded."""
     if entry:
         with suppress(*FILE_FAULTS), entry.open() as file:
             for page, image in pages(entry.name, file):
                 if f"{id}#".startswith(f"{page}#"):
-                    yield image.copy()
+                    yield image
 
 
 def _left_out(item: Item, kept: Contours) -> str:

@@ -76,13 +76,17 @@ def _each_label(
         numbers = np.searchsorted(values, labels)
     boxes = _boxes(numbers)
     names = boxes[:, 0].tolist() if values is None else [int(value) for value in values[1:]]
-    # Pascal VOC and its heirs mark pixels to ignore with the largest value that the type holds.
-    void = len(names) > 1 and names[-1] in (255, 65535) and names[-2] < names[-1] // 4
+    void = len(names) > 1 and _is_void(*names[-2:])
     for label, box in zip(names, boxes, strict=True):
         if ignore is None and void and label == names[-1]:
             yield Skipped(f"{id}#{label}", "taken for the ignore value; --ignore 0 keeps it")
         elif label != ignore:
             yield _cropped(f"{id}#{label}", numbers, box, {**metadata, "label": label})
+
+
+def _is_void(second: int, last: int) -> bool:
+    """Pascal VOC and its heirs mark pixels to ignore with the type's largest value, or in cream."""
+    return last == 0xE0E0C0 or (last in (255, 65535) and second < last // 4)
 
 
 @collection_paused()

@@ -1,39 +1,53 @@
 """What the grey levels of a picture [H,W] say about where to cut it."""
 
+import math
+from typing import Any
+
 import numpy as np
 from PIL import Image
 
+from gpushape.errors import InputError
 from gpushape.io.pictures.polarity import border
 
 _MIN_CONTRAST = 8  # grey levels between object and background
-_NEARLY_WHITE = 240
+NEARLY_WHITE = 240
+_THUMBNAIL = 64  # pixels a side, at which noise is gone and things are not
 _THIN = 3  # pixels of a stroke for each of its edge
 _MIN_SEPARATION = 4.5  # background deviations between them; cutting pure noise gives under 4
 
 
-def is_label_image(values: np.ndarray) -> bool:
-    """Flat regions and zeros, unless they look more like a picture of one thing."""
-    top = values.max()
-    if values.min() > 0 or (values.dtype.kind == "f" and (values % 1).any()):
-        return False
-    if top >= 64:
-        rim = border(values)
-        on_a_page = 2 * np.count_nonzero(rim == top) > len(rim) or 64 <= rim.min() == rim.max()
-        on_near_black = rim.max() <= top / 4 and 4 * np.count_nonzero(rim) > len(rim)
-        mostly_white = top == 255 and 2 * np.count_nonzero(values == top) > np.count_nonzero(values)
-        if on_a_page or on_near_black or mostly_white:
-            return False
-    return _is_flat(values)
+def two_levels(values: np.ndarray) -> tuple[np.ndarray, Any, Any] | None:
+    """Where the higher value lies, and both values; None if there are more than two."""
+    high = values.max().item()
+    upper = values == high
+    count = np.count_nonzero(upper)
+    if 0 < high < math.inf and count == np.count_nonzero(values):  # the usual case: the rest is 0
+        return upper, 0, high
+    low = values.min().item()
+    if not math.isfinite(high - low):
+        raise InputError("some pixels are NaN or infinite")
+    return (upper, low, high) if count + np.count_nonzero(values == low) >= values.size else None
 
 
-def has_distinct_labels(values: np.ndarray) -> bool:
-    """Whether a label image's values each fill a region, unlike the ringing round one object."""
-    here, labels = values[:-1, :-1], np.unique(values[values > 0])
-    if len(labels) < 2 or (values.dtype == np.uint8 and labels[0] >= _NEARLY_WHITE):
+def may_be_busy(counts: np.ndarray, level: int) -> bool:
+    """A quick look at the histogram of a contrast."""
+    return bool(counts[level // 3 : level + 1].sum() > 0.1 * counts[: level + 1].sum())
+
+
+def is_busy(contrast: np.ndarray, light: np.ndarray) -> bool:
+    """Whether a cut's background has things in it too, and not just noise or a gradient."""
+    shrink = max(min(contrast.shape) // _THUMBNAIL, 2)
+    small = np.asarray(Image.fromarray(contrast).reduce(shrink)).astype(np.int16)
+    share = np.asarray(Image.fromarray(light.view(np.uint8) * 255).reduce(shrink))
+    sides = [side for side in (share == 0, share == 255) if side.any()]
+    if len(sides) < 2:
         return False
-    filling = np.unique(here[(here > 0) & (here == values[1:, :-1]) & (here == values[:-1, 1:])])
-    rim = labels[-1] == 255 and labels[-2] < 64  # Pascal VOC draws it thin, to be ignored
-    return bool(len(np.union1d(filling, labels[-1:]) if rim else filling) >= 0.8 * len(labels))
+    page, thing = sorted(sides, key=lambda side: small[side].mean())
+    gap = small[thing].mean() - small[page].mean()
+    if np.quantile(small[page], 0.9) < 0.27 * gap:
+        return False
+    steps = np.abs(np.diff(small, axis=0))[page[1:] & page[:-1]]
+    return bool(border(thing).mean() > 0.1 or (steps > 0.05 * gap).sum() > 0.1 * len(steps))
 
 
 def has_two_tones(grey: np.ndarray, mask: np.ndarray) -> bool:
@@ -45,25 +59,25 @@ def has_two_tones(grey: np.ndarray, mask: np.ndarray) -> bool:
     inside = np.array(picture.histogram(Image.fromarray(mask.view(np.uint8))))
     sides = inside, np.array(picture.histogram()) - inside
     peaks = [int(side.argmax()) for side in sides]
-    slack = 12 if abs(peaks[0] - peaks[1]) >= _NEARLY_WHITE else 2
+    slack = 12 if abs(peaks[0] - peaks[1]) >= NEARLY_WHITE else 2
     even = [
         side[max(peak - slack, 0) : peak + slack + 1].sum() >= 0.65 * side.sum()
         for side, peak in zip(sides, peaks, strict=True)
     ]
-    if even[0] or not even[1]:
+    if even[0] == even[1]:
         return all(even)
     edges = np.count_nonzero(mask[1:] ^ mask[:-1]) + np.count_nonzero(mask[:, 1:] ^ mask[:, :-1])
-    return bool(inside.sum() <= _THIN * edges)
+    return bool(sides[even.index(False)].sum() <= _THIN * edges)
 
 
 def is_drawing(contrast: np.ndarray, faint: int) -> bool:
     """Flat tones, hardly any of them `faint` or less, as the bands of a gradient would be."""
     shaded = np.count_nonzero(contrast)
     hazy = shaded - np.count_nonzero(contrast > faint)
-    return bool(50 * hazy <= shaded) and _is_flat(contrast)
+    return bool(50 * hazy <= shaded) and is_flat(contrast)
 
 
-def _is_flat(values: np.ndarray) -> bool:
+def is_flat(values: np.ndarray) -> bool:
     """Whether the levels between 0 and the top fill regions, unlike soft edges and noise."""
     pixels, width = values.ravel(), values.shape[1]
     here, below = pixels[:-width], pixels[width:]
@@ -72,10 +86,13 @@ def _is_flat(values: np.ndarray) -> bool:
     return bool(2 * np.count_nonzero(level) >= np.count_nonzero(between))
 
 
-def otsu(values: np.ndarray) -> tuple[int, bool]:
-    """Otsu's level for uint8 values, and whether what lies above it is clear of what lies below."""
-    counts = np.array(Image.fromarray(values).histogram(), np.float64)
-    levels = np.arange(256.0)
+def histogram(values: np.ndarray) -> np.ndarray:
+    return np.array(Image.fromarray(values).histogram(), np.float64)
+
+
+def otsu(counts: np.ndarray) -> tuple[int, bool]:
+    """Otsu's level for a histogram, and whether what lies above it is clear of what lies below."""
+    levels = np.arange(len(counts), dtype=np.float64)
     below, total, squares = np.cumsum([counts, counts * levels, counts * levels**2], axis=1)
     above = below[-1] - below
     low_mean, high_mean = total / below.clip(1), (total[-1] - total) / above.clip(1)

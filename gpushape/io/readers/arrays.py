@@ -8,11 +8,12 @@ import numpy as np
 
 from gpushape.errors import InputError
 from gpushape.geometry.arrays import layout
+from gpushape.geometry.channels import channels_last
 from gpushape.io.entries import Entry
 from gpushape.io.items import Item, Skipped, as_outline
 from gpushape.io.limits import MAX_MEMBER_BYTES, MAX_PIXELS, check_limit
+from gpushape.io.pictures.labels import has_distinct_labels, is_label_image
 from gpushape.io.pictures.objects import split
-from gpushape.io.pictures.tones import has_distinct_labels, is_label_image
 from gpushape.options import ReadOptions
 
 _PIECE_BYTES = 16 << 20
@@ -68,13 +69,15 @@ def array_items(
     check_limit(array.size, MAX_PIXELS, "pixels")
     if array.dtype.kind == "f" and not np.isfinite(array).all():
         raise InputError("some pixels are NaN or infinite")
-    if options.objects != "labels" and not (options.objects == "auto" and holds_labels(array)):
+    if options.threshold is not None and options.objects != "labels":
+        array = (array > options.threshold) != (options.foreground == "dark")
+    elif options.objects != "labels" and not (options.objects == "auto" and holds_labels(array)):
         array = array > (0.5 if array.dtype.kind == "f" else False)  # 0 would widen bools
     yield from split(id, array, options, metadata)
 
 
 def holds_labels(array: np.ndarray) -> bool:
-    if array.dtype.kind not in "iu" or (top := array.max()) < 2:
+    if array.dtype == np.bool_ or (top := array.max()) < 2:
         return False
     several = np.count_nonzero(array > 0) > np.count_nonzero(array == top)
     return bool(several) and is_label_image(array) and has_distinct_labels(array)
@@ -86,8 +89,18 @@ def _as_stack(array: np.ndarray) -> tuple[np.ndarray, bool]:
         raise InputError(f"it holds {array.dtype} values, not plain numbers")
     if array.size == 0:
         raise InputError(f"its shape is {list(array.shape)}, which holds nothing")
+    if channels_last(array):
+        return _channels(array)
     shape, stacked = layout(array.shape)
     return array.reshape(shape), stacked
+
+
+def _channels(array: np.ndarray) -> tuple[np.ndarray, bool]:
+    """[H,W,N] as its masks. Equal channels are one mask that was saved as a picture."""
+    masks = np.moveaxis(array, 2, 0)
+    if len(masks) == 3 and (masks[0] == masks[1:]).all():
+        return masks[:1], False
+    return masks, True
 
 
 def _load(entry: Entry) -> dict[str, np.ndarray]:

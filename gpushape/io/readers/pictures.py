@@ -1,16 +1,17 @@
 """Image files. Each page of a TIFF is a picture of its own."""
 
 from collections.abc import Iterator
-from typing import IO, Any, cast
+from typing import IO, Any
 
 import numpy as np
-from PIL import Image
 
 from gpushape.errors import InputError
 from gpushape.io.entries import Entry
 from gpushape.io.items import Item, Skipped
-from gpushape.io.pictures.decoding import label_values, pages
+from gpushape.io.pictures.decoding import Picture, is_jpeg, pages
+from gpushape.io.pictures.drawings import filled_in, may_be_hatched
 from gpushape.io.pictures.foreground import separate
+from gpushape.io.pictures.labels import label_values
 from gpushape.io.pictures.objects import split
 from gpushape.options import ReadOptions
 
@@ -23,26 +24,30 @@ def read(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
 def file_items(
     name: str, file: IO[bytes], options: ReadOptions, metadata: dict[str, Any]
 ) -> Iterator[Item | Skipped]:
-    for id, image in pages(name, file):
-        yield from picture_items(id, image, options, dict(metadata))
+    for id, picture in pages(name, file):
+        yield from picture_items(id, picture, options, dict(metadata))
 
 
 def picture_items(
-    id: str, image: Image.Image, options: ReadOptions, metadata: dict[str, Any]
+    id: str, picture: Picture, options: ReadOptions, metadata: dict[str, Any]
 ) -> Iterator[Item | Skipped]:
     try:
-        pixels, photo = pixels_of(image, options)
-        yield from split(id, pixels, options, metadata, photo)
+        pixels, scan = _pixels(picture, options)
+        yield from split(id, pixels, options, metadata, scan)
     except InputError as error:
         yield Skipped(id, str(error))
 
 
-def pixels_of(image: Image.Image, options: ReadOptions) -> tuple[np.ndarray, bool]:
-    """Its labels, or else its bool mask, and whether it is a photo."""
+def _pixels(picture: Picture, options: ReadOptions) -> tuple[np.ndarray, bool]:
+    """Its labels, or else its bool mask, and whether it is a photo or a scan."""
     if options.objects == "labels":
-        return label_values(image), False
-    found = separate(image, options.foreground)
-    if image.format == "JPEG":  # it holds no labels, and even in two tones it is mostly a scan
-        return found.mask, found.photo or options.objects == "each"
-    labelled = found.labels is not None and options.objects == "auto"
-    return cast(np.ndarray, found.labels) if labelled else found.mask, found.photo
+        return label_values(picture), False
+    found, each = separate(picture, options), options.objects == "each"
+    if found.labels is not None and options.objects == "auto" and not is_jpeg(picture):
+        return found.labels, False
+    scan = found.photo or (each and is_jpeg(picture))  # even in two tones, a JPEG mostly is one
+    in_ink = found.polarity == "dark on light" and options.objects != "whole"
+    if in_ink and (each or may_be_hatched(found.mask)):
+        filled = filled_in(found.mask, hatched_only=not each)
+        return (found.mask, scan) if filled is None else (filled, True)
+    return found.mask, scan

@@ -1,0 +1,37 @@
+"""Drawings in ink: a line stands for the object that it encloses, and hatching is not its shape."""
+
+import numpy as np
+
+_THIN = 0.03  # a line's width, as a share of the side of a square of the area that it encloses
+_HATCHED = 6  # times as much edge as its outline has
+_ROWS = 32  # at which a picture is sampled
+
+
+def may_be_hatched(mask: np.ndarray) -> bool:
+    """A quick look for rows that cross many strokes."""
+    rows = mask[:: len(mask) // _ROWS + 1]
+    return bool(np.count_nonzero(rows[:, 1:] != rows[:, :-1]) >= 4 * _ROWS)
+
+
+def filled_in(mask: np.ndarray, hatched_only: bool) -> np.ndarray | None:
+    """The mask with the inside of each drawing set, or None if it has no drawing."""
+    from scipy import ndimage
+
+    paper, count = ndimage.label(np.pad(~mask, 1, constant_values=True))
+    if count < 2:
+        return None
+    enclosed = paper[1:-1, 1:-1] != 1
+    bodies, count = ndimage.label(enclosed, structure=np.ones((3, 3)))
+
+    def areas(pixels: np.ndarray) -> np.ndarray:
+        return np.bincount(bodies[pixels], minlength=count + 1)
+
+    def lengths(pixels: np.ndarray) -> np.ndarray:
+        """Of the edges that face up or left, which is half of them."""
+        return areas(pixels & ~np.roll(pixels, 1, 0)) + areas(pixels & ~np.roll(pixels, 1, 1))
+
+    ink, area, strokes = areas(mask), areas(enclosed), lengths(mask)
+    drawn = (ink < _THIN * np.sqrt(area) * strokes) & (ink < 0.8 * area)
+    if hatched_only:
+        drawn &= strokes > _HATCHED * lengths(enclosed)
+    return mask | drawn[bodies] if area[drawn].sum() > area.sum() / 10 else None

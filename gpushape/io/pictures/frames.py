@@ -1,0 +1,114 @@
+"""What surrounds a picture without being part of it: margins, frames and a scanner's edges.
+
+All of it is judged on a bool picture [H,W] of what is unlike the border.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from gpushape.geometry import trace
+from gpushape.io.pictures.polarity import border
+
+_SMALLEST = 64  # pixels a side: anything less is an icon
+_THIN = 0.05  # of a side: how deep a frame or an edge may reach
+_WIDE = 0.3  # and a margin
+_LINE = 0.015  # how thick a ruled line may be, and how far a side may stray from straight
+_PROBES = 20  # along each side
+_RING_POINTS = 2048
+
+
+class Sheet(NamedTuple):
+    """An upright rectangle that may be the picture proper."""
+
+    box: tuple[slice, slice]
+    fills: bool  # only a thin frame is left round it
+    large: bool
+    ruled: bool  # it is a line round an empty page
+
+
+def may_be_framed(light: np.ndarray, two_levels: bool) -> bool:
+    """A quick look, at a few pixels, for a straight change of tone along the sides."""
+    height, width = light.shape
+    if min(height, width) < _SMALLEST:
+        return False
+    rings = light.take(_probes(height, width))  # [3,4,N]: outermost, just inside, past a frame
+    page = bool(2 * np.count_nonzero(rings[0]) > 4 * _PROBES)
+    if np.count_nonzero(unlike := rings != page) > 2:
+        strips = ((unlike[0] | unlike[1]) & ~unlike[2]).sum(1).max() / _PROBES
+        frames = (unlike[2] & ~unlike[0]).sum(1).max() / _PROBES
+        if strips >= (0.45 if two_levels else 0.15) or frames > 0.85:
+            return True
+    return _has_rule(light, page, two_levels) and _has_rule(light.T, page, two_levels)
+
+
+def _has_rule(light: np.ndarray, page: bool, thin: bool) -> bool:
+    """Whether a long, level edge lies near the top. In two levels, only a thin line can be one."""
+    height, width = light.shape
+    band = light[: int(_WIDE * height), :: width // _PROBES] != page
+    counts, rise = band.sum(1), int(2 * _LINE * height) + 1
+    if counts.max() < 0.6 * _PROBES or (counts[rise:] - counts[:-rise]).max() < 0.6 * _PROBES:
+        return False
+    return bool(not thin or np.count_nonzero(counts >= 0.6 * _PROBES) <= rise)
+
+
+@lru_cache(maxsize=64)
+def _probes(height: int, width: int) -> np.ndarray:
+    depths, along = np.array([0, 0.01, _THIN + 0.01])[:, None], (np.arange(_PROBES) + 0.5) / _PROBES
+    y, x = (depths * height).astype(int), (depths * width).astype(int)
+    rows, columns = (along * height).astype(int) * width, (along * width).astype(int)
+    last = height * width - 1
+    return np.stack([y * width + columns, last - y * width - columns, rows + x, last - rows - x], 1)
+
+
+def sheet_in(unlike: np.ndarray) -> Sheet | None:
+    """The piece that encloses most, if it has four straight sides."""
+    contours = trace(unlike, points=_RING_POINTS, margin=False)
+    ring, size = contours.points[0].numpy(), np.array(unlike.shape[::-1])  # as (x, y)
+    extent, spacing = np.ptp(ring, axis=0), float(contours.perimeter) / _RING_POINTS
+    if (extent < size / 4).any():
+        return None
+    limits = []
+    for axis, inward in ((1, 1), (1, -1), (0, 1), (0, -1)):
+        depths = ring[:, axis] * inward
+        outer = depths[depths <= depths.min() + extent[axis] / 10]
+        side = outer[np.abs(outer - np.median(outer)) <= _LINE * extent[axis] + 1]
+        if len(side) * spacing < 0.85 * extent[1 - axis]:
+            return None
+        limits.append(int(np.quantile(side, 0.9) * inward + 0.5 + inward))  # past its soft edge
+    top, bottom, left, right = limits
+    box = slice(top, bottom), slice(left, right)
+    margins = np.array([[left, top], size - (right, bottom)]) - 1
+    inset = int(_LINE * extent.min()) + 1
+    if not (inside := unlike[box][inset:-inset, inset:-inset]).size:
+        return None
+    large, ruled = (extent >= 0.7 * size).all(), border(inside).mean() < 0.1
+    return Sheet(box, bool((margins <= _THIN * size).all()), bool(large), bool(ruled))
+
+
+def edge_strips(unlike: np.ndarray, in_photo: bool) -> np.ndarray | None:
+    """The pixels of strips that run along the sides.
+
+    In a drawing, such a strip could be the bar of a tightly cropped T, whose stem would then reach
+    from side to side.
+    """
+    rest, strips = unlike.copy(), np.zeros_like(unlike)
+    for side, marked in zip(_sides(rest), _sides(strips), strict=True):
+        band = side[: int(_THIN * len(side)) + 1]
+        rooted = np.logical_and.accumulate(band[::-1])[::-1]  # reaches on into the picture
+        shallow = band & ~rooted
+        shallow &= shallow[: len(side) // 100 + 2].any(0)
+        if shallow.any(0).mean() >= (0.2 if in_photo else 0.5):
+            ends = (len(band) - shallow[::-1].argmax(0) + len(side) // 300 + 1) * shallow.any(0)
+            soft = (np.arange(len(band))[:, None] < ends) & ~rooted  # with its blurred edge
+            marked[: len(band)] |= soft
+            band &= ~soft
+    top, bottom, left, right = reached = [side[0].any() for side in _sides(rest)]
+    cropped = (top and bottom) or (left and right) or (any(reached) and rest.sum() < strips.sum())
+    return strips if strips.any() and (in_photo or not cropped) else None
+
+
+def _sides(pixels: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Views that have each side in turn at the top."""
+    return pixels, pixels[::-1], pixels.T, pixels.T[::-1]
