@@ -1,5 +1,6 @@
 """Opens what the arguments name, and reports the inputs that gave no shape."""
 
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -105,4 +106,5 @@ def report_several_objects(count: int, options: ReadOptions) -> None:
 
 def report_outer_only(index: "ShapeIndex", invariance: Invariance) -> None:
     if index.model.format == 1 and not invariance.outer_only:
-        say("This index compares outer outlines only; `gpushape upgrade` adds holes and parts.")
+        command = shlex.join(["gpushape", "upgrade", str(index.path)])
+        say(f"This index compares outer outlines only; `{command}` adds holes and parts.")

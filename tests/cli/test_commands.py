@@ -165,8 +165,8 @@ def test_holes_and_pose_reach_every_command(run):
 
 def test_a_format_1_index_says_so_until_it_is_upgraded(run):
     shutil.copytree(Path(__file__).parents[1] / "released/format1/index", "old")
-    assert "gpushape upgrade" in run("search old pictures/a-0.png").err
-    done = run("upgrade old")
+    [advice] = re.findall("`gpushape (.*)`", run("search old pictures/a-0.png").err)
+    done = run(advice)
     assert (done.out.split(";")[0], "of 6 shapes" in done.err) == ("Encoded 19 shapes", True)
     assert run("search old pictures/a-0.png").err == ""
 
