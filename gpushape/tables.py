@@ -61,7 +61,7 @@ class Table:
 
 
 class Tabular(ABC):
-    """A result that `pyarrow.table`, `polars.DataFrame` and DuckDB take as it is."""
+    """A result that `pyarrow.table` and `polars.DataFrame` take as it is."""
 
     @abstractmethod
     def table(self) -> Table: ...

@@ -93,6 +93,11 @@ def device_of(batch: Arrays) -> torch.device:
     return next((shape.device for shape in batch if not shape.is_cpu), torch.device("cpu"))
 
 
+def as_numpy(array: Array) -> np.ndarray:
+    tensor = _as_tensor(array).cpu()
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()
+
+
 def _as_tensor(array: Any) -> Tensor:
     if isinstance(array, Tensor):
         plain = type(array) is Tensor and not array.requires_grad

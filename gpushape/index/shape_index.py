@@ -79,7 +79,9 @@ class ShapeIndex:
                     raise StorageError(f"there is no index at {path}")
                 self._store.create((wanted or Model.default()).to_bytes())
             if self.model != (wanted or self.model):
-                raise InputError(f"the index {path} has another model; name none, or `upgrade` it with this one")
+                raise InputError(
+                    f"the index {path} has another model; name none, or `upgrade` it with this one"
+                )
         except BaseException:
             self._store.database.close()
             raise

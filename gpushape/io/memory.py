@@ -8,13 +8,11 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
-import numpy as np
 import torch
-from torch import Tensor
 
 from gpushape.errors import InputError
 from gpushape.geometry import Contours, ShapesLike, as_contours, resample
-from gpushape.geometry.arrays import Array, Arrays, as_arrays, is_outline
+from gpushape.geometry.arrays import Array, Arrays, as_arrays, as_numpy, is_outline
 from gpushape.io.batches import Batch, collate
 from gpushape.io.items import Skipped, attempt
 from gpushape.io.label_masks import label_rows
@@ -157,7 +155,7 @@ def take(shapes: AnyShapes, options: ReadOptions, margin: bool = True) -> Taken:
         found
         for row in to_cut
         if row not in records.values
-        for found in attempt(array_items, str(row), _as_numpy(arrays[row]), options, {})
+        for found in attempt(array_items, str(row), as_numpy(arrays[row]), options, {})
     )
     return replace(
         _merged(plain, collate(chain(cut, records.items(options))), read), ids=records.ids
@@ -195,7 +193,3 @@ def _merged(plain: Contours, batch: Batch, read: set[int]) -> Taken:
 def _origin(id: str) -> Origin:
     number, sign, rest = id.partition("#")
     return Origin(int(number), sign + rest)
-
-
-def _as_numpy(array: Tensor) -> np.ndarray:
-    return (array.double() if array.is_floating_point() else array).cpu().numpy()

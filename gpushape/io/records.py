@@ -7,8 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 import shapely
+from torch import Tensor
 
 from gpushape.errors import InputError
+from gpushape.geometry.arrays import as_numpy
 from gpushape.io.items import Item, Skipped, attempt
 from gpushape.io.maps.placing import geometry_items
 from gpushape.io.readers.arrays import array_items
@@ -62,6 +64,8 @@ class Records:
     def _of_list(cls, given: Any) -> Self:
         if not (isinstance(given, list | tuple) and any(map(_is_record, given))):
             return cls(given)
+        for row, value in enumerate(given):
+            _check(row, value)
         values = {row: v for row, v in enumerate(given) if v is None or _is_record(v)}
         metadata = {
             row: {k: v for k, v in value.items() if k not in _NO_METADATA and np.isscalar(v)}
@@ -100,19 +104,27 @@ def _is_record(value: Any) -> bool:
     return isinstance(value, Mapping | shapely.Geometry)
 
 
+def _check(row: int, value: Any) -> None:
+    if isinstance(value, Mapping) and not ("counts" in value or "segmentation" in value):
+        raise InputError(
+            f"item {row} is a dict without COCO's counts or a segmentation; "
+            "for a GeoJSON geometry, pass shapely.geometry.shape(geometry)"
+        )
+    if np.isscalar(value):
+        raise InputError(
+            f"item {row} is {value!r}, which is no shape; "
+            "for one row of a GeoDataFrame, pass frame.iloc[[row]]"
+        )
+
+
 def _dict_items(
     id: str, record: Mapping[str, Any], metadata: dict[str, Any], options: ReadOptions
 ) -> Iterator[Item | Skipped]:
     """Run lengths, or an annotation that holds those, polygons or a mask."""
     shape = record.get("segmentation", record)
-    if isinstance(shape, np.ndarray) and shape.ndim == 2 and shape.size:
-        return array_items(id, shape, options, metadata)
+    if isinstance(shape, np.ndarray | Tensor) and shape.ndim == 2 and min(shape.shape) > 1:
+        return array_items(id, as_numpy(shape), options, metadata)
     if isinstance(shape, Mapping):
-        if "counts" not in shape:
-            raise InputError(
-                "a dict must hold COCO's size and counts, or a segmentation; "
-                "for a GeoJSON geometry, pass shapely.geometry.shape(geometry)"
-            )
         shape = {key: _plain(shape.get(key)) for key in ("size", "counts")}
     return segmentation_items(id, _plain(shape), {}, metadata, options)
 

@@ -53,7 +53,7 @@ def test_each_kind_gives_what_its_array_gives(call):
     encoded = [rle(mask) for mask in drawn]
     as_text = [{"size": tuple(r["size"]), "counts": r["counts"].decode()} for r in encoded]
     annotations = [{"segmentation": r, "score": np.float32(1)} for r in encoded]
-    like_sam = [{"segmentation": mask.numpy(), "bbox": [0, 0, 1, 1]} for mask in drawn]
+    like_sam = [{"segmentation": m, "bbox": [0, 0]} for m in (*drawn[:2], *drawn[2:].numpy())]
     for given in (encoded, iter(as_text), pd.Series(annotations), like_sam):
         torch.testing.assert_close(call(given), call(drawn))
     polygons = shapely.polygons(lines.numpy())
@@ -155,7 +155,9 @@ def test_a_geodataframe_brings_its_columns_and_goes_back_to_its_place(parcels, t
         assert (shapely.Polygon(line["outline"], line["rings"]) ^ source).area < 0.02 * source.area
 
 
-def test_a_dict_of_another_kind_gets_advice_that_works():
+def test_near_misses_get_advice_that_works(parcels):
+    with pytest.raises(InputError, match=r"iloc\[\[row"):
+        ShapeIndex().add(parcels.iloc[0])
     geometry = shapely.geometry.mapping(shapely.box(0, 0, 2, 3))
     with pytest.raises(InputError, match=r"shapely\.geometry\.shape"):
         contours_of(geometry)
