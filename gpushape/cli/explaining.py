@@ -3,7 +3,6 @@
 import shlex
 from contextlib import nullcontext
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
@@ -52,16 +51,13 @@ def inspect(
     options: ReadOptions = DEFAULT_OPTIONS,
 ) -> None:
     """Show how a file is read: its mask, rings and closed view, and the choices made."""
-    from gpushape.io.examination import examine_one
-    from gpushape.io.selection import findings
-
     out = _target(out or Path("gpushape-inspect.png"), source)
     with inputs.open_index(index, "cpu") if index else nullcontext() as shapes:
         id_ = _stored_id(source, shapes, options)
         if shapes is not None and id_ is not None:
             examined = [_as_stored(shapes, id_)]
         else:
-            examined = [examine_one(*found) for found in islice(findings(source, options), limit)]
+            examined = gpushape.io.examine(source, options, limit)
     for shape in examined:
         print(printable(shape.id))
         for name, choice in shape.choices.items():

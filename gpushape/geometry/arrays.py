@@ -23,8 +23,8 @@ def as_arrays(shapes: ArrayLike) -> Arrays:
     """One shape, an array of them or a sequence of them, as tensors that index by item."""
     shapes = list(shapes) if isinstance(shapes, Iterator) else shapes
     if isinstance(shapes, Sequence) and not isinstance(shapes, str) and not _is_point_list(shapes):
-        return [_single(_as_tensor(shape), item) for item, shape in enumerate(shapes)]
-    array = _as_tensor(shapes)
+        return [_single(as_tensor(shape), item) for item, shape in enumerate(shapes)]
+    array = as_tensor(shapes)
     if _are_embeddings(array):
         raise InputError(
             f"{list(array.shape)} looks like embeddings; pass the masks or outlines that they "
@@ -53,9 +53,10 @@ def layout(shape: Sequence[int], narrow_masks: bool = False) -> tuple[tuple[int,
             return (1, rows, columns), False
         case (count, rows, columns) if columns not in (3, 4) or min(count, rows) <= 8:
             return (count, rows, columns), True
+    channels = "; of a picture with channels last pass one, and of masks move the last axis first"
     raise InputError(
         f"its shape is {list(shape)}, but masks are [H,W], [B,H,W] or [B,1,H,W] and outlines [P,2] "
-        f"or [B,P,2]{'; of a picture with channels last, pass one' * (len(shape) == 3)}"
+        f"or [B,P,2]{channels * (len(shape) == 3)}"
     )
 
 
@@ -94,11 +95,11 @@ def device_of(batch: Arrays) -> torch.device:
 
 
 def as_numpy(array: Array) -> np.ndarray:
-    tensor = _as_tensor(array).cpu()
+    tensor = as_tensor(array).cpu()
     return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()
 
 
-def _as_tensor(array: Any) -> Tensor:
+def as_tensor(array: Any) -> Tensor:
     if isinstance(array, Tensor):
         plain = type(array) is Tensor and not array.requires_grad
         return off_mps(array if plain else array.detach().as_subclass(Tensor))

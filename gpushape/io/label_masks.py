@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gpushape.compute.tiling import tiled
-from gpushape.geometry.arrays import Arrays, is_outline
+from gpushape.geometry.arrays import Arrays, as_numpy, is_outline
 from gpushape.io.readers.arrays import holds_labels
 
 _CACHED_BYTES = 1 << 19
@@ -21,12 +21,11 @@ def label_rows(arrays: Arrays) -> list[int]:
         suspects = _suspects(arrays) if _may_be_labels(arrays) else []
     else:
         suspects = [n for n, mask in enumerate(arrays) if _may_be_labels(mask) and _suspects(mask)]
-    return [row for row in suspects if holds_labels(arrays[row].cpu().numpy())]
+    return [row for row in suspects if holds_labels(as_numpy(arrays[row]))]
 
 
 def _may_be_labels(masks: Tensor) -> bool:
-    whole = masks.dtype != torch.bool and not masks.is_floating_point()
-    return whole and masks.numel() > 0 and not is_outline(masks)
+    return masks.dtype != torch.bool and masks.numel() > 0 and not is_outline(masks)
 
 
 def _suspects(masks: Tensor) -> list[int]:
@@ -35,8 +34,10 @@ def _suspects(masks: Tensor) -> list[int]:
 
     def screen(tile: slice) -> list[int]:
         some = stack[tile]
+        if some.is_floating_point() and some.amax() < 2:  # probabilities
+            return []
         if some.is_cpu:  # where NumPy compares several times as fast as torch
-            rows = _with_levels(some.numpy(), np)
+            rows = _with_levels(as_numpy(some), np)
         else:  # torch cannot compare the wider unsigned types
             rows = _with_levels(some.long() if some.dtype in _UNSIGNED else some, torch)
         return [tile.start + row for row in rows]

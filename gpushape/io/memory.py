@@ -12,7 +12,8 @@ import torch
 
 from gpushape.errors import InputError
 from gpushape.geometry import Contours, ShapesLike, as_contours, resample
-from gpushape.geometry.arrays import Array, Arrays, as_arrays, as_numpy, is_outline
+from gpushape.geometry.arrays import Array, Arrays, as_arrays, as_numpy, as_tensor, is_outline
+from gpushape.geometry.channels import channels_last
 from gpushape.io.batches import Batch, collate
 from gpushape.io.items import Skipped, attempt
 from gpushape.io.label_masks import label_rows
@@ -147,6 +148,7 @@ def take(shapes: AnyShapes, options: ReadOptions, margin: bool = True) -> Taken:
         return Taken(contours := as_contours(given, margin=margin), len(contours))
 
     records = Records.among(given, options.id_field)
+    _refuse_channels_last(records.arrays)
     arrays = as_arrays(records.arrays)
     plain, to_cut = as_contours(arrays, margin=margin), _rows_to_cut(arrays, options)
     if not (read := {*to_cut, *records.values}):
@@ -162,10 +164,24 @@ def take(shapes: AnyShapes, options: ReadOptions, margin: bool = True) -> Taken:
     )
 
 
+def _refuse_channels_last(given: Any) -> None:
+    """A file's are turned round, but here a wrong guess would change the number of rows."""
+    if not (isinstance(given, Array) and given.ndim == 3):
+        return
+    stack = as_tensor(given)
+    outlines = stack.shape[2] == 2 and stack.is_floating_point()
+    if not outlines and channels_last(as_numpy(stack) if stack.is_cpu else stack):
+        raise InputError(
+            f"{list(given.shape)} looks like masks along the last axis; pass "
+            "torch.as_tensor(masks).movedim(-1, 0), or masks[:, None] if it is [B,H,W]"
+        )
+
+
 def _rows_to_cut(arrays: Arrays, options: ReadOptions) -> list[int]:
     """The arrays that need more than tracing as they are."""
     rows = label_rows(arrays) if options.objects == "auto" else []
-    cut, flip = options.objects not in ("auto", "whole"), options.y_axis == "up"
+    cut = options.objects not in ("auto", "whole") or options.threshold is not None
+    flip = options.y_axis == "up"
     if cut or flip:
         rows += [row for row, array in enumerate(arrays) if (flip if is_outline(array) else cut)]
     return rows

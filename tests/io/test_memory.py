@@ -81,7 +81,7 @@ def test_compare_and_evaluate_take_them_too():
     assert gpushape.evaluate(shapes, [0, 1, 0, 1], "fast").recognition == 100
 
 
-@pytest.mark.parametrize("dtype", ["int16", "uint16", "int32", "uint32", "int64"])
+@pytest.mark.parametrize("dtype", ["int16", "uint16", "int32", "uint32", "int64", "float32"])
 def test_a_label_image_gives_what_its_file_gives(dtype, tmp_path, device):
     stack = torch.stack([label_image((7, 7, 7)), label_image((256, 257, 1), 1)]).numpy()
     np.save(tmp_path / "a.npy", stack := stack.astype(dtype))
@@ -162,3 +162,12 @@ def test_near_misses_get_advice_that_works(parcels):
     with pytest.raises(InputError, match=r"shapely\.geometry\.shape"):
         contours_of(geometry)
     assert contours_of(shapely.geometry.shape(geometry)).area.tolist() == [6]
+
+
+@pytest.mark.parametrize("count", [3, 4, 7, 30])
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.float32])
+def test_masks_along_the_last_axis_are_never_read_as_slivers(count, dtype):
+    stack = masks(count).movedim(0, -1).numpy().astype(dtype)
+    with pytest.raises(InputError, match="last axis"):
+        contours_of(stack)
+    assert len(contours_of(torch.as_tensor(stack).movedim(-1, 0))) == count
