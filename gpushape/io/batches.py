@@ -140,9 +140,22 @@ def trace_items(items: Sequence[Item]) -> tuple[Contours, int]:
     for row, item in enumerate(items):
         for name, value in item.facts.items():
             columns[name][row] = value
+        if item.grid:
+            _to_units(contours, row, *item.grid)
     several = (columns["parts"] > 1) & np.array([not item.whole for item in items], bool)
     columns["parts"][several] = 1
     return contours, int(several.sum())
+
+
+def _to_units(contours: Contours, row: int, size: float, first: complex) -> None:
+    """From the pixels in which a drawing was traced to its own units, in place."""
+    rings = contours.others.bounds()[row : row + 2]
+    start, stop = contours.others.values.bounds()[rings].tolist()
+    for points in (contours.points[row], contours.others.values.values[start:stop]):
+        torch.view_as_complex(points).mul_(size).add_(first)
+    contours.area[row] *= size**2
+    contours.perimeter[row] *= size
+    contours.pixelated[row] = size > 0.5
 
 
 def _traced(alike: list[Item]) -> Contours:

@@ -20,8 +20,9 @@ from gpushape.io.discovery import discover
 from gpushape.io.entries import Entry
 from gpushape.io.items import Skipped
 from gpushape.io.labels import find_labels
+from gpushape.io.names import suffix_of
 from gpushape.io.pictures.decoding import SUFFIXES
-from gpushape.io.reading import read, suffix_of
+from gpushape.io.reading import read
 from gpushape.io.streaming import stream
 from gpushape.options import Foreground, ReadOptions
 

@@ -1,43 +1,45 @@
 """From sources to entries, without opening any file but archives."""
 
 import os
-import re
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import astuple
 from functools import lru_cache
-from operator import attrgetter
 from pathlib import Path
-from zipfile import ZipFile
 
 from gpushape.errors import InputError
+from gpushape.io.containers import ARCHIVES, archive_at
+from gpushape.io.containers.container import Container
+from gpushape.io.containers.folders import Folder
 from gpushape.io.entries import Entry
+from gpushape.io.faults import FILE_FAULTS, explain
 from gpushape.io.items import Skipped
-from gpushape.io.limits import MAX_ARCHIVE_BYTES, check_limit
-from gpushape.io.readers import BY_SUFFIX
-from gpushape.io.reading import FILE_FAULTS, explain, suffix_of
+from gpushape.io.names import printable, suffix_of
+from gpushape.io.readers import BY_SUFFIX, COMPANION_SUFFIXES, UNSUPPORTED
+from gpushape.io.samples import with_sidecars
 from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 from gpushape.outputs import PathLike
 
 Sources = PathLike | Iterable[PathLike]
+Found = Iterator[Entry | Skipped]
 
-_CLUTTER = re.compile(
-    r"\.|~\$|(__MACOSX|@eaDir)$|(readme|licen[cs]e|copying|changelog|classes)(\.\w+)?\.txt$",
-    re.IGNORECASE,
-)
-# Files that hold shapes in a form that has no reader are worth a word; other files are not.
-_UNSUPPORTED = {"avif", "dcm", "dxf", "eps", "gpkg", "heic", "jp2", "psd", "roi", "shp", "svg"}
-_NOTICED = {*BY_SUFFIX, *_UNSUPPORTED, "zip"} - {""}
+_NOTICED = {*BY_SUFFIX, *ARCHIVES, *UNSUPPORTED} - {""}
 
 
-def discover(sources: Sources, options: ReadOptions = DEFAULT_OPTIONS) -> Iterator[Entry | Skipped]:
+def discover(
+    sources: Sources,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    passed_over: Counter[str] | None = None,
+) -> Found:
     """Lists what there is to read, lazily, source by source and sorted by name.
+
+    Args:
+        passed_over: Counts the files that no reader takes, by suffix, as they are met.
 
     Raises:
         InputError: At once, if a source does not exist.
     """
-    settings = ":".join(map(str, astuple(options)))
-    real = lru_cache(maxsize=64)(os.path.realpath)
-    return (found for path in as_paths(sources) for found in _source(path, real, settings))
+    return expanded(files_in(sources), options, passed_over)
 
 
 def as_paths(sources: Sources) -> list[Path]:
@@ -49,77 +51,67 @@ def as_paths(sources: Sources) -> list[Path]:
     return paths
 
 
-def _source(path: Path, real: Callable[[Path], str], settings: str) -> Iterator[Entry | Skipped]:
-    """Links to a source's folder are followed, so that every spelling gives the same paths."""
-    if path.is_dir():
-        return _folder(real(path), real(path), "", settings, frozenset())
-    root = real(path.parent)
-    entry = _entry(printable(path.name), str(Path(root, path.name)), root, path.stat(), settings)
-    return _expand(entry._replace(is_source=True), settings, prefix="")
+def files_in(sources: Sources) -> Found:
+    """The files on disk, whatever they hold."""
+    # Links to a source's folder are followed, so that every spelling gives the same paths.
+    real = lru_cache(maxsize=64)(os.path.realpath)
+
+    def files(path: Path) -> Found:
+        if path.is_dir():
+            return _members(Entry("", real(path), "", 0, real(path)), Folder(real(path)), "")
+        root = real(path.parent)
+        size, stamp, changed = Folder(root).status(location := str(Path(root, path.name)))
+        return iter([Entry(printable(path.name), location, stamp, size, root, changed, True)])
+
+    return (found for path in as_paths(sources) for found in files(path))
 
 
-def _folder(
-    root: str, path: str, prefix: str, settings: str, ancestors: frozenset[str]
-) -> Iterator[Entry | Skipped]:
-    if (real := os.path.realpath(path)) in ancestors:  # a link that leads back up
-        return
-    try:
-        with os.scandir(path) as listing:
-            children = sorted(listing, key=attrgetter("name"))
-    except OSError as error:
-        yield Skipped(prefix or path, explain(error))
-        return
-    for child in children:
-        if _CLUTTER.match(child.name):
+def expanded(
+    files: Iterable[Entry | Skipped], options: ReadOptions, passed_over: Counter[str] | None = None
+) -> Found:
+    """The files that are worth reading, with each archive's members in its place."""
+    settings = ":".join(map(str, astuple(options)))
+    for file in files:
+        if isinstance(file, Skipped):
+            yield file
             continue
-        name = prefix + printable(child.name)
+        suffix = suffix_of(file.name)
         try:
-            if child.is_dir():
-                yield from _folder(root, child.path, f"{name}/", settings, ancestors | {real})
-            elif suffix_of(name) in _NOTICED:
-                entry = _entry(name, child.path, root, child.stat(), settings)
-                if child.is_file():  # reading a pipe would never end
-                    yield from _expand(entry, settings, prefix=f"{name}/")
-        except OSError as error:
-            yield Skipped(name, explain(error))
+            if suffix in UNSUPPORTED:
+                raise InputError(f".{suffix} files are not supported")
+            if suffix in ARCHIVES:
+                yield from expanded(_archived(file), options, passed_over)
+            elif suffix in _NOTICED or file.is_source:
+                others = [r.companions(file) for r in BY_SUFFIX.get(suffix, ()) if r.companions]
+                yield file._replace(stamp=":".join([file.stamp, *others, settings]))
+            elif passed_over is not None and suffix not in COMPANION_SUFFIXES:
+                passed_over[suffix and f".{suffix}"] += 1
+        except FILE_FAULTS as error:
+            yield Skipped(file.name, explain(error))
 
 
-def _entry(name: str, path: str, root: str, status: os.stat_result, settings: str) -> Entry:
-    # Programs can set the modification time back, but not the time of the last change.
-    stamp = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{settings}"
-    return Entry(name, path, stamp, status.st_size, root, status.st_ctime)
-
-
-def _expand(entry: Entry, settings: str, prefix: str) -> Iterator[Entry | Skipped]:
-    """The entries of one file. An archive's members are named `prefix` + their path."""
-    suffix = suffix_of(entry.name)
-    try:
-        if suffix in _UNSUPPORTED:
-            raise InputError(f".{suffix} files are not supported")
-        if suffix == "zip":
-            yield from _archive(entry, settings, prefix)
-        else:
-            yield entry
-    except FILE_FAULTS as error:
-        yield Skipped(entry.name, explain(error))
-
-
-def _archive(entry: Entry, settings: str, prefix: str) -> Iterator[Entry | Skipped]:
-    if entry.member is not None:
+def _archived(file: Entry) -> Found:
+    if file.member is not None:
         raise InputError("an archive inside an archive; unpack the outer one")
-    with ZipFile(entry.path) as archive:
-        members = sorted(archive.NameToInfo.values(), key=lambda info: info.filename.split("/"))
-    check_limit(sum(info.file_size for info in members), MAX_ARCHIVE_BYTES, "bytes unpacked")
-    for info in members:
-        parts = [part for part in re.split(r"[/\\]", info.filename) if part not in ("", ".")]
-        if suffix_of(info.filename) in _NOTICED and not any(map(_CLUTTER.match, parts)):
-            stamp = f"{info.file_size}:{info.CRC}:{settings}"
-            name = prefix + "/".join(parts)
-            root = entry.path if entry.is_source else entry.root
-            member = Entry(name, entry.path, stamp, info.file_size, root, member=info.filename)
-            yield from _expand(member, settings, prefix)
+    copy = ARCHIVES[suffix_of(file.name)].make_copy(file.path)
+    archive = archive_at(file.path, copy)
+    root, prefix = (file.path, "") if file.is_source else (file.root, f"{file.name}/")
+    members = _members(Entry("", file.path, "", 0, root, copy=copy), archive, prefix)
+    return with_sidecars(members) if archive.has_samples else members
 
 
-def printable(name: str) -> str:
-    """Spells out the bytes of a file name that are not UTF-8, so that ids can be stored."""
-    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
+def _members(holder: Entry, container: Container, prefix: str) -> Found:
+    for member in container.members():
+        if isinstance(member, Skipped):
+            yield member
+            continue
+        name, location = prefix + member.name, member.location
+        path, inside = (
+            (location, None) if isinstance(container, Folder) else (holder.path, location)
+        )
+        try:
+            size, stamp, changed = container.status(location)
+        except OSError as error:
+            yield from [Skipped(name, explain(error))] * (suffix_of(name) in _NOTICED)
+        else:
+            yield Entry(name, path, stamp, size, holder.root, changed, False, inside, holder.copy)

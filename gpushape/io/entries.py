@@ -1,26 +1,28 @@
 """What readers take: a file, wherever it lies."""
 
+import io
 import json
-import os
-from functools import cached_property, lru_cache
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
+from functools import cached_property
 from typing import IO, Any, NamedTuple
-from zipfile import BadZipFile, ZipFile
-
-import xxhash
 
 from gpushape.errors import InputError
-from gpushape.io.limits import (
-    MAX_JSON_BYTES,
-    MAX_MEMBER_BYTES,
-    MAX_TEXT_BYTES,
-    check_limit,
-)
+from gpushape.io.containers import archive_at
+from gpushape.io.containers.container import Container
+from gpushape.io.containers.folders import Folder
+from gpushape.io.containers.gzipped import is_gzipped, unpacking
+from gpushape.io.faults import FILE_FAULTS, explain
+from gpushape.io.items import Item, Skipped
+from gpushape.io.limits import MAX_JSON_BYTES, MAX_TEXT_BYTES, check_limit
 from gpushape.io.parsing.garbage import collection_paused
+from gpushape.io.parsing.json_stream import Record, json_records
+
+_ARRAYS_OF_SHAPES = ("annotations", "features", "geometries", "shapes")
 
 
 class Entry(NamedTuple):
-    """One piece of reading work: a file, a member of an archive, or some rows of a stack."""
+    """One piece of reading work: a file, a member of an archive, or some of either's records."""
 
     name: str  # the id of its only shape, or what precedes "#" in the ids of several
     path: str
@@ -30,62 +32,59 @@ class Entry(NamedTuple):
     changed: float = 0  # when, by the file system's clock
     is_source: bool = False  # it was asked for by name, not found in a folder or an archive
     member: str | None = None  # inside the archive at `path`
+    copy: str | None = None  # of that archive, unpacked; it lasts as long as its entries
+    fields: Mapping[str, Any] | None = None  # metadata for its shapes, from the files beside it
     prefix: str = ""  # the folders that an index put before its name, to tell it from another
-    rows: range | None = None  # if it is a piece of a stack
+    rows: range | None = None  # if it is a piece of a file
     more: bool = False  # further pieces follow
+    read: Callable[[], Iterable[Item | Skipped]] | None = None  # if it carries its own records
 
     @property
     def location(self) -> str:
         """The path among its neighbours, on disk or in the archive."""
         return self.member or self.path
 
+    @property
+    def container(self) -> Container:
+        return Folder(self.root) if self.member is None else archive_at(self.path, self.copy)
+
+    @property
+    def is_plain_file(self) -> bool:
+        """Whether a library that is given `path` finds the content there."""
+        return self.member is None and not is_gzipped(self.path)
+
     def open(self, location: str | None = None) -> IO[bytes]:
         """Opens the file, or the neighbour at `location`."""
-        if self.member is None:
-            return open(location or self.path, "rb")  # noqa: PTH123 (making a Path is slow)
-        info = self._archive().getinfo(location or self.member)
-        check_limit(info.file_size, MAX_MEMBER_BYTES, "bytes unpacked")
-        if info.flag_bits & 1:
-            raise InputError("it is encrypted; unpack the archive first")
-        return self._archive().open(info)
+        file = self.container.open(location := location or self.location)
+        return unpacking(file) if is_gzipped(location) else file
 
     def has_neighbour(self, location: str) -> bool:
-        if self.member is None:
-            return os.access(location, os.F_OK)
-        return location in self._archive().NameToInfo
+        return self.container.holds(location)
+
+    def neighbour(self, location: str) -> "Entry":
+        size, stamp, _ = self.container.status(location)
+        path, member = (self.path, location) if self.member else (location, None)
+        return Entry(location, path, stamp, size, self.root, member=member, copy=self.copy)
 
     def text(self, limit: int = MAX_TEXT_BYTES) -> str:
         check_limit(self.size, limit, "bytes")
         with self.open() as file:
             try:
                 return file.read().decode("utf-8-sig")
-            except UnicodeDecodeError:
-                raise InputError("it is not UTF-8 text; save it as UTF-8") from None
+            except UnicodeDecodeError as error:
+                raise InputError(explain(error)) from None
+
+    def json_records(self, *arrays: str) -> Iterator[Record]:
+        """The elements of these arrays, and then the rest of the file, in flat memory."""
+        with io.TextIOWrapper(self.open(), "utf-8-sig", newline="") as text:
+            yield from json_records(text, arrays)
 
     def content_digest(self) -> int | None:
         """A hash of the whole file's bytes, or None if it cannot be read."""
-        state = xxhash.xxh3_64()
         try:
-            if self.member:
-                info = self._archive().getinfo(self.member)
-                state.update(f"{info.file_size}:{info.CRC}".encode())
-            else:
-                with self.open() as file:
-                    while block := file.read(min(self.size + 1, 1 << 20)):
-                        state.update(block)
-        except (OSError, BadZipFile, KeyError):
+            return self.container.digest(self.location) >> 1  # SQLite's integers are signed
+        except FILE_FAULTS:
             return None
-        return state.intdigest() >> 1  # SQLite's integers are signed
-
-    def _archive(self) -> ZipFile:
-        status = Path(self.path).stat()
-        return _open_archive(self.path, (os.getpid(), status.st_mtime_ns, status.st_ctime_ns))
-
-
-@lru_cache(maxsize=2)
-def _open_archive(path: str, version: tuple[int, ...]) -> ZipFile:
-    """Reads the directory once. `version` holds the process id, as forks share file offsets."""
-    return ZipFile(path)
 
 
 class Opened(Entry):
@@ -99,3 +98,14 @@ class Opened(Entry):
                 return json.loads(text, parse_constant=lambda _: None)
         except (ValueError, RecursionError) as error:
             raise InputError(f"it is not valid JSON: {error}") from None
+
+    @cached_property
+    def first_record(self) -> Record:
+        """What tells kinds of JSON apart: the first annotation, feature or shape, or else the rest.
+
+        Its value is always a dict.
+        """
+        records = self.json_records("images", *_ARRAYS_OF_SHAPES)
+        with closing(records):  # type: ignore[type-var]
+            wanted = (r for r in records if r.array != "images" and isinstance(r.value, dict))
+            return next(wanted, Record("", {}, 0))

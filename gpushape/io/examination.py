@@ -48,7 +48,7 @@ def examine_one(entry: Entry | None, found: Item | Skipped, options: ReadOptions
         cut = separate(page, options)
         choices |= {"polarity": cut.polarity, "threshold": cut.threshold}
         choices |= {"frame": "left out"} if cut.framed else {}
-    mask = found.shape if found.is_mask else None
+    mask = found.shape if found.is_mask and not found.grid else None
     if not batch.ids:
         return Examined(found.id, picture, mask, found.offset, None, choices)
     contours = batch.contours

@@ -1,12 +1,16 @@
 """What readers yield."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpushape.errors import InputError
 from gpushape.io.limits import MAX_IDS, MAX_VERTICES, check_limit
+
+PART_RECORDS = 1024
+PART_BYTES = 1 << 20
 
 
 class Item(NamedTuple):
@@ -19,6 +23,9 @@ class Item(NamedTuple):
     facts: Mapping[str, float] = {}  # `Contours` fields that `shape` cannot show
     others: Sequence[tuple[np.ndarray, float]] = ()  # an outline's other rings, with signed areas
     whole: bool = True  # otherwise only its largest part counts
+    grid: tuple[float, complex] | None = (
+        None  # of a drawing's pixels: their size, and the first's x + iy
+    )
 
     @property
     def is_mask(self) -> bool:
@@ -32,6 +39,18 @@ class Skipped(NamedTuple):
     reason: str
 
 
+class Part(NamedTuple):
+    """Some records of a file that is read from start to end, to be made into items by a worker."""
+
+    records: int
+    size: int  # in bytes
+    read: Callable[[], Iterable[Item | Skipped]]  # it must survive pickling
+
+    @classmethod
+    def skipping(cls, id: str, reason: str) -> "Part":
+        return cls(1, 0, partial(list, [Skipped(id, reason)]))
+
+
 def attempt(
     make: Callable[..., Iterable[Item | Skipped]], id: str, *arguments: Any
 ) -> Iterable[Item | Skipped]:
@@ -42,12 +61,14 @@ def attempt(
         return [Skipped(id, str(error))]
 
 
-def record_ids(name: str, keys: Sequence[Any], id_field: str | None = None) -> Iterable[str]:
+def record_ids(
+    name: str, keys: Sequence[Any], id_field: str | None = None, mark: str = "#"
+) -> Iterable[str]:
     """Ids for a file's records: by their keys if those tell them apart, else by position.
 
     Where the user chose an `id_field`, `keys` are its values, and they must serve.
     """
-    return (f"{name}#{key}" for key in (keys if are_ids(keys, id_field) else range(len(keys))))
+    return (f"{name}{mark}{key}" for key in (keys if are_ids(keys, id_field) else range(len(keys))))
 
 
 def are_ids(keys: Iterable[Any], id_field: str | None = None) -> bool:

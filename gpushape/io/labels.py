@@ -13,7 +13,7 @@ from gpushape.io.parsing.tables import split_rows
 
 Metadata = Sequence[Mapping[str, Any]] | None
 
-_FIELDS = ("category", "category_id", "class", "species", "label")
+_FIELDS = ("category", "category_id", "class", "species", "label", "cls")
 _LABEL_TITLES = ("label", "class", "category", "species")
 _SPLIT = re.compile(
     r"(train(ing)?|val(id|idation)?|test(ing)?|dev|eval|holdout|query|gallery)([-_ ]?(set|\d+))?"

@@ -9,8 +9,10 @@ MAX_IDS = 10_000_000  # of one file's records, which are held to see that they d
 MAX_TEXT_BYTES = 256 << 20  # of one x-y, TPS or YOLO file
 MAX_JSON_BYTES = 2 << 30
 MAX_RECORD_BYTES = 128 << 20  # of one feature or annotation in a file that is streamed
-MAX_MEMBER_BYTES = 4 << 30  # of one zip member or one .npz file, unpacked
-MAX_ARCHIVE_BYTES = 256 << 30  # of a whole zip archive, unpacked
+MAX_MEMBER_BYTES = 4 << 30  # of one member of an archive, .gz or .npz file, unpacked
+MAX_MEMBERS = 5_000_000  # of a tar archive, whose list of files is held
+MAX_SVG_BYTES = 32 << 20
+MAX_ARCHIVE_BYTES = 256 << 30  # of a whole archive, unpacked
 
 
 def check_limit(amount: float, limit: int, unit: str) -> None:

@@ -1,12 +1,14 @@
 """Any source as a PyTorch dataset."""
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
-from gpushape.io.discovery import Sources, discover
+from gpushape.io.discovery import Sources, expanded, files_in
+from gpushape.io.entries import Entry
 from gpushape.io.items import Item, Skipped
 from gpushape.io.reading import in_pieces, read_all
 from gpushape.options import DEFAULT_OPTIONS, ReadOptions
@@ -33,17 +35,25 @@ class ShapeDataset(IterableDataset[Item | Skipped]):
         options: ReadOptions = DEFAULT_OPTIONS,
         transform: Callable[[Any], torch.Tensor] | None = None,
     ) -> None:
-        self.entries = list(in_pieces(discover(sources, options)))
+        self.files = list(files_in(sources))
         self.options = options
         self.transform = transform
 
     def __iter__(self) -> Iterator[Item | Skipped]:
-        worker = get_worker_info()
-        mine = self.entries[worker.id :: worker.num_workers] if worker else self.entries
-        for found in read_all(mine, self.options):
+        for found in read_all(self._share(), self.options):
             if self.transform and isinstance(found, Item) and found.is_mask:
                 from torchvision.tv_tensors import Mask
 
                 mask = self.transform(Mask(torch.from_numpy(found.shape).to(torch.uint8)))
                 found = found._replace(shape=(mask > 0.5).cpu().numpy())
             yield found
+
+    def _share(self) -> Iterator[Entry | Skipped]:
+        """Whole files, such as shards, if there are enough to go round, and else their pieces."""
+        worker = get_worker_info()
+        first, step = (worker.id, worker.num_workers) if worker else (0, 1)
+        sizes = [file.size for file in self.files if isinstance(file, Entry)]
+        if max(sizes, default=0) * step <= 1.5 * sum(sizes):
+            return expanded(self.files[first::step], self.options)
+        pieces = in_pieces(expanded(self.files, self.options), self.options)
+        return islice(pieces, first, None, step)

@@ -1,40 +1,35 @@
 """Hands each entry to its reader, and turns a file's faults into reasons."""
 
-import lzma
-import zlib
 from collections.abc import Iterable, Iterator
-from zipfile import BadZipFile
 
 from gpushape.errors import InputError
+from gpushape.io.containers.gzipped import is_gzipped, unpacked_size
 from gpushape.io.entries import Entry, Opened
-from gpushape.io.items import Item, Skipped
+from gpushape.io.faults import FILE_FAULTS, explain
+from gpushape.io.items import Item, Part, Skipped
+from gpushape.io.names import suffix_of
 from gpushape.io.readers import BY_SUFFIX, Reader
 from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 
-# zipfile raises the last two for a cut-off member and for a compression that it lacks.
-FILE_FAULTS = (
-    InputError,
-    OSError,
-    BadZipFile,
-    zlib.error,
-    lzma.LZMAError,
-    UnicodeDecodeError,
-    EOFError,
-    NotImplementedError,
-)
+_WHOLE_BYTES = 256 << 10  # a smaller file is left whole, so that only its worker opens it
+_GZIP_RATIO = 16
+_RECORD_BYTES = 512  # what a record weighs at least, for the sake of its traced shape
 
 
 def read(entry: Entry, options: ReadOptions = DEFAULT_OPTIONS) -> Iterator[Item | Skipped]:
     """Yields the entry's shapes, and whatever had to be left out. Bad content never raises."""
-    readers, opened, found = _readers(entry), Opened(*entry), None
+    found = None
     try:
-        if entry.size == 0:
-            raise InputError("the file is empty")
-        if not (reader := next((r for r in readers if r.recognises(opened)), None)):
-            raise InputError(f"it is neither {' nor '.join(r.format for r in readers)}")
-        for found in reader.read(opened, options):
+        if entry.read:
+            findings = entry.read()
+        else:
+            reader, opened = _reader_of(entry)
+            findings = reader.read(opened, options)
+        for found in findings:
+            if entry.fields and isinstance(found, Item):
+                found = found._replace(metadata={**entry.fields, **found.metadata})
             yield found
-        if found is None:
+        if found is None and not (entry.rows and (entry.rows.start or entry.more)):
             raise InputError("it holds no shapes")
     except FILE_FAULTS as error:
         yield Skipped(entry.name, explain(error))
@@ -45,27 +40,61 @@ def read_all(entries: Iterable[Entry | Skipped], options: ReadOptions) -> Iterat
         yield from [entry] if isinstance(entry, Skipped) else read(entry, options)
 
 
-def pieces(entry: Entry) -> list[Entry]:
-    """The entry, cut into parts that workers can share. A fault is left for `read` to report."""
+def pieces(entry: Entry, options: ReadOptions = DEFAULT_OPTIONS) -> Iterable[Entry]:
+    """The entry, cut lazily into pieces that workers can share. Faults are left for `read`."""
+    size = entry.size * (_GZIP_RATIO if is_gzipped(entry.location) else 1)
+    if entry.rows is not None or size < _WHOLE_BYTES:
+        return [entry]
+    if not any(reader.split or reader.parts for reader in _readers(entry)):
+        return [entry]
     try:
-        return list(_readers(entry)[0].split(entry))
+        reader, opened = _reader_of(entry)
+        if reader.parts:
+            return _carrying(entry, reader.parts(opened, options))
+        return [*reader.split(entry)] if reader.split else [entry]
     except FILE_FAULTS:
         return [entry]
 
 
-def in_pieces(entries: Iterable[Entry | Skipped]) -> Iterator[Entry | Skipped]:
+def in_pieces(
+    entries: Iterable[Entry | Skipped], options: ReadOptions
+) -> Iterator[Entry | Skipped]:
     for entry in entries:
-        yield from pieces(entry) if isinstance(entry, Entry) else [entry]
+        yield from pieces(entry, options) if isinstance(entry, Entry) else [entry]
 
 
-def explain(error: Exception) -> str:
-    if isinstance(error, InputError):
-        return str(error)
-    return f"it cannot be read: {getattr(error, 'strerror', None) or str(error) or 'it ends early'}"
+def _carrying(entry: Entry, parts: Iterator[Part]) -> Iterator[Entry]:
+    """Each piece is held back until it is known whether another follows."""
+    held, start = None, 0
+    for count, size, read_part in _until_fault(entry.name, parts):
+        if held:
+            yield held._replace(more=True)
+        rows, weight = range(start, start := start + count), max(size, count * _RECORD_BYTES)
+        held = entry._replace(size=weight, rows=rows, read=read_part)
+    yield held or entry._replace(rows=range(0), read=list)
 
 
-def suffix_of(name: str) -> str:
-    return name.rpartition(".")[2].lower() if "." in name else ""
+def _until_fault(name: str, parts: Iterator[Part]) -> Iterator[Part]:
+    try:
+        yield from parts
+    except FILE_FAULTS as error:
+        yield Part.skipping(name, explain(error))
+
+
+def _reader_of(entry: Entry) -> tuple[Reader, Opened]:
+    if entry.size and is_gzipped(entry.location):
+        with entry.open() as file:
+            entry = entry._replace(size=unpacked_size(file))
+    if entry.size == 0:
+        raise InputError("the file is empty")
+    opened, readers = Opened(*entry), _readers(entry)
+    if reader := next((reader for reader in readers if reader.recognises(opened)), None):
+        return reader, opened
+    if (suffix := suffix_of(entry.location)) and suffix in BY_SUFFIX:
+        *others, last = (reader.format for reader in readers)
+        raise InputError(f"it is not {', '.join(others)}{' or ' * bool(others)}{last}")
+    kind = f"files that end in .{suffix}" if suffix else "files without a suffix"
+    raise InputError(f"its format is unknown: there is no reader for {kind}")
 
 
 def _readers(entry: Entry) -> list[Reader]:

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 from gpushape.errors import InputError
 from gpushape.io.batches import Batch, collate
-from gpushape.io.discovery import Sources, discover, printable
+from gpushape.io.discovery import Sources, discover
 from gpushape.io.entries import Entry
 from gpushape.io.items import Item, Skipped
+from gpushape.io.names import printable
 from gpushape.io.reading import read_all
 from gpushape.io.streaming import stream
 from gpushape.options import DEFAULT_OPTIONS, ReadOptions

@@ -34,15 +34,26 @@ def stream(
         digests: Whether the receipts carry a digest of each file's bytes.
     """
     workers = usable_cores() if workers is None else workers
-    read = partial(read_batch, options=options, digests=digests)
+    read = partial(_read_batch, options=options, digests=digests)
     # Chunks start short, to spread a small job, and grow, to spare the parent in a large one.
     lengths = (min(max(2 * number, _SHORT_CHUNK), _LONG_CHUNK, batch) for number in count())
-    rest = chunks(in_pieces(entries), lengths, size_of, _CHUNK_BYTES)
+    rest = chunks(in_pieces(entries, options), lengths, size_of, _CHUNK_BYTES)
     first = list(islice(rest, max(2 * workers, _CHUNKS_TO_REPAY_A_POOL)))
     parts: Iterator[Batch] = map(read, chain(first, rest))
     if workers > 1 and len(first) >= _CHUNKS_TO_REPAY_A_POOL:
         parts = map_in_pool(read, chain(first, rest), min(workers, len(first) // 2))
     yield from map(Batch.cat, chunks(parts, math.inf, _items_in, batch))
+
+
+def _read_batch(entries: list[Entry | Skipped], options: ReadOptions, digests: bool) -> Batch:
+    """Receipts outlive the reading, so they let go of the records and files that entries hold."""
+    batch = read_batch(entries, options, digests)
+    for row, receipt in enumerate(batch.receipts):
+        if receipt.entry.read or receipt.entry.copy:
+            batch.receipts[row] = receipt._replace(
+                entry=receipt.entry._replace(read=None, copy=None)
+            )
+    return batch
 
 
 def size_of(entry: Entry | Skipped) -> int:

@@ -1,9 +1,11 @@
+import gzip
 import os
 import pickle
 import subprocess
 import sys
 import textwrap
 import zipfile
+from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,7 +14,7 @@ import torch
 from PIL import Image
 from samples import blob, draw, findings, grey, letter, reasons, rows, save, write
 
-from gpushape import io
+from gpushape import ShapeIndex, io
 from gpushape.errors import GpushapeError, InputError
 from gpushape.io import pool
 
@@ -79,8 +81,31 @@ def test_a_file_given_by_name_is_read_whatever_its_suffix(tmp_path):
 
 
 def test_shape_formats_without_a_reader_are_mentioned(tmp_path):
-    write(tmp_path / "a.svg", "<svg/>")
-    assert reasons(tmp_path) == {"a.svg": ".svg files are not supported"}
+    write(tmp_path / "a.dxf", "0 SECTION")
+    assert reasons(tmp_path) == {"a.dxf": ".dxf files are not supported"}
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("a.xlsx", "that end in .xlsx"),
+        ("a.png.gz", "that end in .png.gz"),
+        ("a", "without a suffix"),
+    ],
+)
+def test_an_unknown_format_is_named_as_such(tmp_path, name, kind):
+    (tmp_path / name).write_bytes(gzip.compress(b"something"))
+    reason = f"its format is unknown: there is no reader for files {kind}"
+    assert reasons(tmp_path / name) == {name: reason}
+
+
+def test_files_that_are_passed_over_are_counted_by_suffix(folder, tmp_path):
+    for name in ("c.XLSX", "b/d.xlsx", "e.dbf"):
+        write(folder / name, "not a shape")
+    for source in (folder, zipped(folder, tmp_path / "a.zip")):
+        list(io.discover(source, passed_over=(counts := Counter())))
+        assert counts == {".xlsx": 2, ".md": 1, ".db": 1, "": 1}
+        assert ShapeIndex().add(source).passed_over == counts
 
 
 def test_a_missing_source_and_a_wrong_option_are_errors(tmp_path):

@@ -3,9 +3,10 @@
 import json
 import os
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain, count, islice
 
 import xxhash
 
@@ -43,7 +44,7 @@ class Files:
     def __init__(
         self,
         store: Store,
-        find: Callable[[], Iterator[Entry | Skipped]],
+        find: Callable[..., Iterator[Entry | Skipped]],
         options: ReadOptions,
         report: Callable[[Summary], None],
     ) -> None:
@@ -53,9 +54,9 @@ class Files:
         with store.transaction(write=True) as catalogue:
             catalogue.extend()
 
-    def to_read(self) -> Iterator[Entry | Skipped]:
+    def to_read(self, passed_over: Counter[str]) -> Iterator[Entry | Skipped]:
         """The pieces of new and changed files, under the names that their ids begin with."""
-        for group in chunks(self._find(), 512):
+        for group in chunks(self._find(passed_over), 512):
             chosen = iter(self._choose([found for found in group if isinstance(found, Entry)]))
             for found in group:
                 yield from next(chosen) if isinstance(found, Entry) else [found]
@@ -99,7 +100,7 @@ class Files:
             if not entry.more and self._open[entry.name].file.number:
                 del self._open[entry.name]
 
-    def _choose(self, entries: list[Entry]) -> list[list[Entry | Skipped]]:
+    def _choose(self, entries: list[Entry]) -> list[Iterable[Entry | Skipped]]:
         with self._store.transaction() as catalogue:
             found = list(look_up(catalogue, entries))
             moves = not self._moves_followed and any(
@@ -118,8 +119,8 @@ class Files:
 
     def _claim(
         self, found: list[tuple[Entry, FileRecord | None, FileRecord | None]], catalogue: Catalogue
-    ) -> tuple[list[list[Entry | Skipped]], Summary]:
-        chosen: list[list[Entry | Skipped]] = []
+    ) -> tuple[list[Iterable[Entry | Skipped]], Summary]:
+        chosen: list[Iterable[Entry | Skipped]] = []
         unchanged, prefixed = set(), 0
         for entry, own, namesake in found:
             file = own or self._new_record(entry, namesake, catalogue)
@@ -148,17 +149,16 @@ class Files:
             holder = catalogue.files_named([name]).get(name)
         return FileRecord(0, name, entry.name, entry.path, None, None, None)
 
-    def _begin(self, entry: Entry, file: FileRecord) -> list[Entry | Skipped]:
+    def _begin(self, entry: Entry, file: FileRecord) -> Iterable[Entry | Skipped]:
         if 0 <= (age := time.time() - entry.changed) < _CLOCK_TICK:
             time.sleep(_CLOCK_TICK - age)  # so that any edit after the reading changes the stamp
         reading = self._open[file.name] = _Reading(file._replace(path=entry.path))
-        cut = pieces(entry)
-        for done, piece in enumerate(cut[:-1] if file.stamp else (), 1):
-            if file.stamp == _stamp(piece):  # an interrupted build got this far
+        for done, piece in enumerate(pieces(entry, self._options) if file.stamp else (), 1):
+            if piece.more and file.stamp == _stamp(piece):  # an interrupted build got this far
                 reading.skipped = _noted_skips(file)
                 reading.begun = reading.gave_shapes = True
-                return [*reading.skipped, *cut[done:]]
-        return [*cut]
+                return chain([*reading.skipped], islice(pieces(entry, self._options), done, None))
+        return pieces(entry, self._options)
 
 
 def _note(receipts: list[Receipt], readings: list[_Reading], catalogue: Catalogue) -> None:

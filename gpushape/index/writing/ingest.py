@@ -82,7 +82,7 @@ def ingest(
         with store.transaction() as catalogue:
             encoder = Encoder(store.model(catalogue), options, workers)
         files, running = Files(store, find, options, report), None
-        due = files.to_read()
+        due = files.to_read(summary.passed_over)
         parts = encoder.encode(due, team.device) if team.size == 1 else _shared(due, encoder, team)
         for group in _groups(parts, report):
             if running:

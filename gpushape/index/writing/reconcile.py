@@ -1,5 +1,6 @@
 """Stores incoming rows, deciding what each means for an id that the index already holds."""
 
+import json
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from gpushape.index.storage.records import ShapeRecord
 from gpushape.index.storage.segment import in_format, same_outlines
 from gpushape.index.writing.rows import Rows
 from gpushape.index.writing.writer import Writer, read_stored
+from gpushape.io.placement import PLACEMENT
 
 OUTER_ONLY = (
     "This index has format 1, which keeps and compares outer outlines only; "
@@ -38,24 +40,35 @@ def reconcile(
     keys = [shape.key for shape in existing]
     stored = read_stored(writer.store, writer.catalogue, keys) if keys else None
 
-    summary, replaced = Summary(added=len(first)), {}
+    summary = Summary(added=len(first))
+    replaced: dict[int, ShapeRecord] = {}
     for shape, row, (same, completes) in zip(
         existing, places, _likeness(stored, rows, places), strict=True
     ):
         own = overwrite or (shape.source and shape.source == owners[row])
-        same_fields = shape.metadata == rows.metadata[row]
+        unplaced = _lacks_only_placement(shape.metadata, rows.metadata[row])
+        same_fields = unplaced or shape.metadata == rows.metadata[row]
         if same and same_fields and not (completes and own):
             summary.unchanged += 1
+            replaced |= {row: shape} if unplaced and own else {}
         elif own or (completes and same_fields and not shape.source):
+            summary.replaced += 1
             replaced[row] = shape
         else:
             refused.append(row)
-    summary.replaced = len(replaced)
     writer.drop([shape.key for shape in replaced.values()])
     writer.append(rows, sorted([*first.values(), *replaced]), owners)
     if overwrite:
         writer.catalogue.unstamp_files([s.source for s in replaced.values() if s.source])
     return Outcome(summary, list(zip(places, existing, strict=True)), refused)
+
+
+def _lacks_only_placement(stored: str | None, given: str | None) -> bool:
+    """Indexes from before placements were kept hold such shapes, which are stored again with it."""
+    if stored == given or not given or PLACEMENT not in given:
+        return False
+    fields = {name: value for name, value in json.loads(given).items() if name != PLACEMENT}
+    return fields == json.loads(stored or "{}")
 
 
 def _likeness(stored: Shapes | None, rows: Rows, places: list[int]) -> Iterable[tuple[bool, bool]]:

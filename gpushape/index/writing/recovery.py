@@ -20,6 +20,7 @@ from gpushape.index.storage.segment import same_outlines
 from gpushape.index.storage.store import Store
 from gpushape.index.writing.rows import measures_of
 from gpushape.io import Entry, discover, pieces, stream
+from gpushape.io.names import suffix_of
 from gpushape.options import Foreground, Objects, ReadOptions
 
 _OBJECTS: tuple[Objects, ...] = ("auto", "each", "labels", "largest")
@@ -84,6 +85,6 @@ def _entries(files: dict[int, FileRecord], ids: Iterable[Id]) -> Iterator[Entry]
             inside = file.place.partition(f"{PurePath(path).name}/")[2]  # of an archive in a folder
             names = file.place, inside, file.place.rpartition("/")[2]
             if entry := next(filter(None, map(present.get, names)), None):
-                needed = set(rows[file.name])
-                cut = pieces(entry._replace(name=file.name))
+                needed, entry = set(rows[file.name]), entry._replace(name=file.name)
+                cut = pieces(entry) if suffix_of(entry.name) == "npy" else [entry]
                 yield from (p for p in cut if not p.rows or not needed.isdisjoint(p.rows))

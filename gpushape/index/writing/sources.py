@@ -8,7 +8,7 @@ from pathlib import PurePath
 from gpushape.index.storage.catalogue import Catalogue
 from gpushape.index.storage.records import FileRecord
 from gpushape.io import Entry
-from gpushape.io.discovery import printable
+from gpushape.io.names import printable
 from gpushape.outputs import same_file
 
 

@@ -1,6 +1,6 @@
 """Turns geometries and their reference system into items."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -68,7 +68,7 @@ def crs_name(crs: Any) -> str:
     return _short_name(str(getattr(crs, "srs", crs)))
 
 
-def guess_crs(geometries: Sequence[Any], options: ReadOptions) -> str | None:
+def guess_crs(geometries: np.ndarray, options: ReadOptions) -> str | None:
     """For a file that names no system: degrees, if the geometries look like features of a map."""
     corners = shapely.bounds(geometries).reshape(-1, 2, 2)
     corners = corners[np.isfinite(corners).all((1, 2))]
@@ -88,7 +88,7 @@ def _polygons(geometry: shapely.Geometry | None) -> list[Polygon]:
     if geometry.is_empty:
         raise InputError("its geometry is empty")
     if isinstance(geometry, shapely.Polygon) and not shapely.get_num_interior_rings(geometry):
-        return [[as_outline(shapely.get_coordinates(geometry)[:-1])]]  # the usual case, quickly
+        return [[as_outline(shapely.get_coordinates(geometry))]]  # the usual case, quickly
     if not (polygons := polygons_of(geometry)):
         raise InputError(f"it is a {geometry.geom_type}, which has no area")
     return [

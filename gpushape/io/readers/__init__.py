@@ -1,13 +1,31 @@
 """One module a format, and one row for each in `READERS`."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpushape.io.entries import Entry, Opened
-from gpushape.io.items import Item, Skipped
-from gpushape.io.pictures.decoding import SUFFIXES
-from gpushape.io.readers import arrays, coco, geojson, pictures, tps, xy, yolo
+from gpushape.io.items import Item, Part, Skipped
+from gpushape.io.pictures.decoding import SUFFIXES as PICTURES
+from gpushape.io.pictures.signatures import is_picture
+from gpushape.io.readers import (
+    annotated,
+    arrays,
+    coco,
+    geojson,
+    imagej,
+    labelme,
+    maps,
+    panoptic,
+    parquet,
+    pictures,
+    svg,
+    tps,
+    xy,
+    yolo,
+)
 from gpushape.options import ReadOptions
+
+Parts = Callable[[Opened, ReadOptions], Iterator[Part]]
 
 
 class Reader(NamedTuple):
@@ -15,19 +33,74 @@ class Reader(NamedTuple):
     suffixes: tuple[str, ...]
     read: Callable[[Opened, ReadOptions], Iterator[Item | Skipped]]
     recognises: Callable[[Opened], bool] = lambda entry: True  # among files of its suffixes
-    split: Callable[[Entry], Iterable[Entry]] = lambda entry: [entry]  # into pieces for workers
+    # Workers share a large file: each reads its own rows, or is handed records that were read.
+    split: Callable[[Entry], Iterable[Entry]] | None = None
+    parts: Parts | None = None
+    companions: Callable[[Entry], str] | None = None  # a stamp of the other files that it reads
 
 
-# A file goes to the first reader that has its suffix and recognises it.
+def _streamed(
+    format: str, suffixes: tuple[str, ...], parts: Parts, *rest: Any, **more: Any
+) -> Reader:
+    def read(entry: Opened, options: ReadOptions) -> Iterator[Item | Skipped]:
+        return (found for part in parts(entry, options) for found in part.read())
+
+    return Reader(format, suffixes, read, *rest, **more)._replace(parts=parts)
+
+
+def _text(*suffixes: str) -> tuple[str, ...]:
+    return (*suffixes, *(f"{suffix}.gz" for suffix in suffixes))
+
+
+def _begins_as_picture(entry: Entry) -> bool:
+    with entry.open() as file:
+        return is_picture(file.read(16))
+
+
+def _map(format: str, suffix: str) -> Reader:
+    return _streamed(
+        format, (suffix,), maps.parts, maps.recognises, companions=maps.companions_stamp
+    )
+
+
+_JSON = _text("json")
+_GEOJSON = _text("json", "geojson", "geojsonl", "geojsons", "geojsonseq", "ndjson", "jsonl")
+
+# A file goes to the first reader that has its suffix and recognises it. One that a user names, and
+# whose suffix is unknown, is offered to those that have "".
 READERS = (
-    Reader("a YOLO photo", SUFFIXES, yolo.pass_over, yolo.is_annotated),
-    Reader("a picture", (*SUFFIXES, ""), pictures.read),
+    Reader("a YOLO photo", PICTURES, yolo.pass_over, yolo.is_annotated),
+    Reader("an annotated picture", PICTURES, annotated.read, annotated.recognises),
+    Reader("a picture", PICTURES, pictures.read),
+    Reader("a picture", ("",), pictures.read, _begins_as_picture),
+    Reader("SVG", (*_text("svg"), "svgz"), svg.read),
     Reader("a NumPy stack", ("npy",), arrays.read, split=arrays.cut_stack),
     Reader("NumPy arrays", ("npz",), arrays.read),
-    Reader("GeoJSON", ("json", "geojson"), geojson.read, geojson.recognises),
-    Reader("COCO annotations", ("json", "geojson"), coco.read, coco.recognises),
+    _streamed("Parquet", ("parquet", "geoparquet", "pq"), parquet.parts),
+    _streamed("GeoJSON", _GEOJSON, geojson.parts, geojson.recognises),
+    Reader("LabelMe", _JSON, labelme.read, labelme.recognises),
+    _streamed(
+        "COCO panoptic",
+        _JSON,
+        panoptic.parts,
+        panoptic.recognises,
+        companions=panoptic.pictures_stamp,
+    ),
+    Reader("COCO annotations", _JSON, coco.read, coco.recognises),
+    _map("a Shapefile", "shp"),
+    _map("a GeoPackage", "gpkg"),
+    _map("FlatGeobuf", "fgb"),
+    Reader("an ImageJ ROI", ("roi",), imagej.read),
     Reader("YOLO labels", ("txt",), yolo.read, yolo.holds_labels),
-    Reader("x-y text", ("csv", "tsv", "xy", "dat", "txt"), xy.read),
-    Reader("TPS", ("tps",), tps.read),
+    Reader("x-y text", _text("csv", "tsv", "xy", "dat", "txt"), xy.read),
+    Reader("TPS", _text("tps"), tps.read),
 )
 BY_SUFFIX = {s: [r for r in READERS if s in r.suffixes] for row in READERS for s in row.suffixes}
+COMPANION_SUFFIXES = {*maps.COMPANIONS, "gpkg-shm", "qix", "sbn", "sbx"}
+
+# Files that hold shapes in a form that has no reader are worth a word each.
+UNSUPPORTED = {
+    *("avif", "dcm", "eps", "heic", "jp2", "nii", "nii.gz", "psd"),
+    *("dxf", "gml", "kml", "kmz", "topojson"),
+    *("7z", "rar", "tar.zst"),
+}

@@ -1,99 +1,165 @@
-"""GeoJSON: the polygons of each feature."""
+"""GeoJSON, whole or with a feature a line: the polygons of each feature.
+
+shapely builds the geometries, but GDAL does not read the file: it would fetch a `crs` that is a
+link, change the types of properties, and refuse QuPath's bare lists.
+"""
 
 import re
-from collections.abc import Iterator
-from importlib.util import find_spec
-from typing import Any
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
+import numpy as np
+import shapely
+
+from gpushape.compute.chunks import chunks
 from gpushape.errors import InputError
 from gpushape.io.entries import Opened
-from gpushape.io.items import Item, Skipped, as_outline, attempt, record_ids
-from gpushape.io.parsing.planar import project, within_globe
-from gpushape.io.parsing.polygons import Polygon, polygon_items
+from gpushape.io.items import PART_BYTES, PART_RECORDS, Item, Part, Skipped, are_ids, attempt
+from gpushape.io.maps.placing import DEGREES, crs_name, placed_items
+from gpushape.io.parsing.json_stream import Record
 from gpushape.options import ReadOptions
 
-_AREAS = ("Polygon", "MultiPolygon", "GeometryCollection")
-_IN_DEGREES = re.compile(r"CRS:?(84|83|27)|EPSG\D[\d./:]*?(?<!\d)4\d{3}(?!\d)", re.IGNORECASE)
+_ARRAYS = ("features", "geometries")
+_TYPES = re.compile(r"(Feature|Geometry)(Collection)?|(Multi)?(Point|LineString|Polygon)")
+_CODE = re.compile(r"\bepsg\W+(?:[\d.]+[:/])?(\d{4,})", re.IGNORECASE)
+
+
+class _Feature(NamedTuple):
+    key: Any
+    geometry: Any
+    properties: dict[str, Any]
+    size: int
 
 
 def recognises(entry: Opened) -> bool:
-    if isinstance(document := entry.json, list):  # a bare list of features, as QuPath writes
-        return any(isinstance(v, dict) and v.get("type") == "Feature" for v in document[:8])
-    kinds = ("FeatureCollection", "Feature", *_AREAS)
-    return isinstance(document, dict) and document.get("type") in kinds
+    array, value, _ = entry.first_record
+    if array == "features":
+        return "geometry" in value or "properties" in value
+    return array in ("geometries", "", None) and bool(_TYPES.fullmatch(str(value.get("type"))))
 
 
-def read(entry: Opened, options: ReadOptions) -> Iterator[Item | Skipped]:
-    if find_spec("shapely") is None:
-        raise InputError("GeoJSON files need the `geo` extra: pip install shapely")
-    features = _features(document := entry.json)
-    shapes: dict[str, tuple[list[Polygon], dict[str, Any]]] = {}
-    ids = record_ids(entry.name, [feature.get("id") for feature in features])
-    for id, feature in zip(ids, features, strict=True):
-        properties = feature.get("properties")
-        try:
-            polygons = _polygons(feature.get("geometry"))
-            shapes[id] = polygons, properties if isinstance(properties, dict) else {}
-        except InputError as error:
-            yield Skipped(id, str(error))
+def parts(entry: Opened, options: ReadOptions) -> Iterator[Part]:
+    """A first pass settles what holds for the whole file: its ids and its reference system."""
+    kept = list(entry.json_records(*_ARRAYS)) if entry.size <= 4 * PART_BYTES else None
+    survey = _Survey()
+    features = _features(map(survey.note, kept or entry.json_records(*_ARRAYS)), options.id_field)
+    has_ids = are_ids((feature.key for feature in features), options.id_field)
+    deque(features, maxlen=0)
+    if survey.from_qupath and options.y_axis == "auto":
+        options = replace(options, y_axis="down")
+    crs = survey.crs(options)
 
-    # The standard says degrees, but files in metres or pixels often name no other system either.
-    crs = document.get("crs") if isinstance(document, dict) else None
-    on_globe = [within_globe(polygons[0][0]) for polygons, _ in shapes.values()]
-    in_degrees = bool(_IN_DEGREES.search(str(crs))) if crs else 2 * sum(on_globe) > len(on_globe)
-    for id, (polygons, properties) in shapes.items():
-        yield from attempt(_items, id, polygons, properties, in_degrees, options)
+    features = _features(kept or entry.json_records(*_ARRAYS), options.id_field)
+    named = ((f"{entry.name}#{f.key if has_ids else n}", f) for n, f in enumerate(features))
+    for run in chunks(named, PART_RECORDS, lambda pair: pair[1].size, PART_BYTES):
+        yield Part(len(run), sum(f.size for _, f in run), partial(_read, run, crs, options))
 
 
-def _features(document: Any) -> list[dict[str, Any]]:
-    if isinstance(document, dict):
-        if document["type"] in _AREAS:
-            return [{"geometry": document}]
-        document = [document] if document["type"] == "Feature" else document.get("features")
-    if not isinstance(document, list):
-        raise InputError("its features are not a list")
-    return [feature if isinstance(feature, dict) else {} for feature in document]
+class _Survey:
+    """The standard says degrees, but files in metres or pixels often name no other system."""
+
+    def __init__(self) -> None:
+        self.from_qupath = False
+        self._stated: Any = None
+        self._votes_for_degrees = 0
+
+    def note(self, record: Record) -> Record:
+        if isinstance(value := record.value, dict):
+            self._stated = value.get("crs") or self._stated
+            if isinstance(properties := value.get("properties"), dict):
+                self.from_qupath |= _is_qupaths(properties)
+            if positions := _first_ring(value.get("geometry", value)):
+                with suppress(TypeError, ValueError):
+                    on_globe = all(
+                        -360.1 < x < 360.1 and -90.1 < y < 90.1 for x, y, *_ in positions
+                    )
+                    self._votes_for_degrees += 1 if on_globe else -1
+        return record
+
+    def crs(self, options: ReadOptions) -> str | None:
+        match self._stated:
+            case {"properties": {"name": str(name)}} | str(name):
+                with suppress(InputError):
+                    return crs_name(name)
+            case {"type": str(authority), "properties": {"code": code}}:
+                with suppress(InputError):
+                    return crs_name(f"{authority}:{code}")
+        if linked := _CODE.search(str(self._stated)):
+            with suppress(InputError):
+                return crs_name(f"EPSG:{linked[1]}")
+        return DEGREES if self._votes_for_degrees > 0 and options.y_axis != "down" else None
 
 
-def _polygons(geometry: Any) -> list[Polygon]:
+def _is_qupaths(properties: dict[str, Any]) -> bool:
+    kind = properties.get("objectType") or properties.get("object_type")
+    if kind in ("annotation", "detection", "cell", "tile", "tmaCore", "tma_core"):
+        return True
+    return "isLocked" in properties and (
+        "classification" in properties or "measurements" in properties
+    )
+
+
+def _first_ring(geometry: Any) -> list[Any] | None:
     match geometry:
-        case {"type": "Polygon", "coordinates": list(rings)}:
-            return [_rings(rings)]
-        case {"type": "MultiPolygon", "coordinates": [_, *_] as parts}:
-            return [_rings(rings) for rings in parts]
-        case {"type": "GeometryCollection", "geometries": list(members)}:
-            areas = [m for m in members if isinstance(m, dict) and m.get("type") in _AREAS[:2]]
-            if areas:
-                return [polygon for member in areas for polygon in _polygons(member)]
-        case None:
-            raise InputError("it has no geometry")
-        case {"type": str(kind)} if kind not in _AREAS:
-            raise InputError(f"it is a {kind[:40]}, which has no area")
-    raise InputError("its geometry holds no polygon")
+        case {"type": "Polygon", "coordinates": [list(ring), *_]}:
+            return ring
+        case {"type": "MultiPolygon", "coordinates": [[list(ring), *_], *_]}:
+            return ring
+        case {"geometries": list(members)}:
+            return next(filter(None, map(_first_ring, members)), None)
+    return None
 
 
-def _rings(rings: Any) -> Polygon:
+def _features(records: Iterable[Record], id_field: str | None) -> Iterator[_Feature]:
+    """Each geometry of a collection that is a whole file counts as a feature."""
+    for array, value, size in records:
+        feature = value if isinstance(value, dict) else {}
+        if array is None and any(feature.get(name) == [] for name in _ARRAYS):
+            continue
+        geometry = (
+            feature
+            if "coordinates" in feature or "geometries" in feature
+            else feature.get("geometry")
+        )
+        properties = found if isinstance(found := feature.get("properties"), dict) else {}
+        own = feature.get("id")
+        key = properties.get(id_field, own if id_field == "id" else None) if id_field else own
+        yield _Feature(key, geometry, properties, size)
+
+
+def _read(
+    features: list[tuple[str, _Feature]], crs: str | None, options: ReadOptions
+) -> Iterator[Item | Skipped]:
+    for id, feature in features:
+        yield from attempt(_items, id, feature, crs, options)
+
+
+def _items(id: str, feature: _Feature, crs: str | None, options: ReadOptions) -> Iterator[Item]:
     try:
-        pairs = [[(x, y) for x, y, *_ in ring] for ring in rings]
-    except (TypeError, ValueError):
-        raise InputError("its rings are not lists of positions") from None
-    return [as_outline(ring) for ring in pairs or [[]]]
+        with np.errstate(invalid="ignore"):
+            geometry = feature.geometry and shapely.geometry.shape(_in_plane(feature.geometry))
+    except Exception:  # shapely takes any object, and raises whatever that object does
+        raise InputError("its geometry is not valid GeoJSON") from None
+    return placed_items(
+        id, geometry if feature.geometry else None, feature.properties, crs, options
+    )
 
 
-def _items(
-    id: str, polygons: list[Polygon], fields: dict[str, Any], in_degrees: bool, options: ReadOptions
-) -> Iterator[Item]:
-    import shapely
+def _in_plane(geometry: dict[str, Any]) -> dict[str, Any]:
+    """shapely refuses positions that have four numbers, or heights only here and there."""
+    match geometry["type"]:
+        case "Polygon":
+            return geometry | {"coordinates": _rings(geometry["coordinates"])}
+        case "MultiPolygon":
+            return geometry | {"coordinates": [*map(_rings, geometry["coordinates"])]}
+        case "GeometryCollection":
+            return geometry | {"geometries": [*map(_in_plane, geometry["geometries"])]}
+    return geometry
 
-    if in_degrees:
-        centre = polygons[0][0][:-1]
-        polygons = [[project(ring, centre) for ring in polygon] for polygon in polygons]
-    if len(polygons) > 1:  # parts that touch or overlap are one
-        pieces = shapely.make_valid([shapely.Polygon(shell, holes) for shell, *holes in polygons])
-        united = shapely.get_parts(shapely.get_parts(shapely.union_all(pieces)))
-        areas = (part for part in united if part.geom_type == "Polygon")
-        polygons = [list(map(shapely.get_coordinates, shapely.get_rings(part))) for part in areas]
-        if not polygons:
-            raise InputError("its outline has zero area")
-    flipped = [[ring * (1, options.y_sign("up")) for ring in polygon] for polygon in polygons]
-    return polygon_items(id, flipped, options.objects, fields)
+
+def _rings(rings: list[Any]) -> list[shapely.LinearRing]:
+    return [shapely.linearrings([position[:2] for position in ring]) for ring in rings]

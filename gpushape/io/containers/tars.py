@@ -1,0 +1,147 @@
+"""Tar archives. A compressed one is unpacked once, to a temporary file that all workers read."""
+
+import io
+import os
+import posixpath
+import shutil
+import tarfile
+import tempfile
+from collections.abc import Iterator
+from multiprocessing.util import Finalize
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from gpushape.errors import InputError
+from gpushape.io.containers.container import Archive, Member, Status, sorted_members
+from gpushape.io.containers.folders import Folder
+from gpushape.io.items import Skipped
+from gpushape.io.limits import MAX_ARCHIVE_BYTES, MAX_MEMBER_BYTES, MAX_MEMBERS, check_limit
+
+_BLOCK = 1 << 20
+
+
+class _Span(NamedTuple):
+    start: int | None  # None for a sparse file, whose bytes do not lie in a row
+    size: int
+
+
+class _TemporaryPath(str):
+    """Its file is deleted once its maker lets go of it. Pickled, it is a mere path."""
+
+    @classmethod
+    def of(cls, path: str) -> "_TemporaryPath":
+        Finalize(made := cls(path), Path(path).unlink, [True], exitpriority=0)
+        return made
+
+
+class Tar(Archive):
+    has_samples = True
+
+    def __init__(self, path: str, copy: str | None) -> None:
+        # A tar keeps no checksums, and its dates are often all alike: any change may be anywhere.
+        self._status = Folder(path).status(path)
+        found = copy and os.access(copy, os.F_OK)  # not so on another machine
+        self._path = (copy if found else self.make_copy(path)) or path
+        self._spans: dict[str, _Span] = {}
+        self._is_whole = self._list()
+
+    @staticmethod
+    def make_copy(path: str) -> str | None:
+        with _opened(path) as archive:
+            if isinstance(packed := archive.fileobj, io.BufferedReader) or packed is None:
+                return None
+            room = shutil.disk_usage(tempfile.gettempdir()).free // 2
+            with tempfile.NamedTemporaryFile(
+                prefix="gpushape-", suffix=".tar", delete=False
+            ) as file:
+                copy = _TemporaryPath.of(file.name)
+                packed.seek(0)
+                while file.write(packed.read(_BLOCK)):
+                    check_limit(file.tell(), MAX_ARCHIVE_BYTES, "bytes unpacked")
+                    if file.tell() > room:
+                        raise InputError(
+                            f"unpacked, it takes over half the room in {tempfile.gettempdir()}; "
+                            "unpack it yourself, or set TMPDIR to a folder on a larger disk"
+                        )
+        return copy
+
+    def members(self) -> Iterator[Member | Skipped]:
+        yield from sorted_members(self._spans)
+        if not self._is_whole:
+            raise InputError(f"it is cut off or damaged after {len(self._spans):,} files")
+
+    def holds(self, location: str) -> bool:
+        return location in self._spans
+
+    def status(self, location: str) -> Status:
+        return self._status._replace(size=self._span(location).size)
+
+    def open(self, location: str) -> IO[bytes]:
+        start, size = self._span(location)
+        check_limit(size, MAX_MEMBER_BYTES, "bytes unpacked")
+        if start is None:
+            raise InputError("it is stored as a sparse file; unpack the archive first")
+        return io.BufferedReader(_Window(self._path, start, size))
+
+    def folder_stamp(self, location: str) -> str:
+        return self._status.stamp
+
+    def _span(self, location: str) -> _Span:
+        if not self.holds(location):
+            raise InputError("its archive changed while it was being read")
+        return self._spans[location]
+
+    def _list(self) -> bool:
+        """Finds the files, and returns whether the mark that ends an archive follows them."""
+        links, length = {}, Path(self._path).stat().st_size
+        with _opened(self._path) as archive:
+            try:
+                while (info := archive.next()) and archive.offset <= length:
+                    archive.members.clear()  # type: ignore[attr-defined]
+                    name = posixpath.normpath(info.name)
+                    if info.isfile():
+                        self._spans[name] = _Span(
+                            None if info.sparse else info.offset_data, info.size
+                        )
+                    elif info.islnk() or info.issym():
+                        folder = posixpath.dirname(name) if info.issym() else ""
+                        links[name] = posixpath.normpath(posixpath.join(folder, info.linkname))
+                    check_limit(len(self._spans) + len(links), MAX_MEMBERS, "files")
+            except tarfile.ReadError:
+                pass  # what follows is then no mark
+            self._spans |= {name: self._spans[to] for name, to in links.items() if self.holds(to)}
+            with _Window(self._path, archive.offset, _BLOCK) as rest:
+                return set(rest.readall()) == {0}
+
+
+def _opened(path: str) -> tarfile.TarFile:
+    try:
+        return tarfile.open(path)
+    except tarfile.ReadError:
+        raise InputError("it is not a tar archive") from None
+
+
+class _Window(io.RawIOBase):
+    """Some bytes of a file, as a file of their own. Unlike tarfile's, it shares no offset."""
+
+    def __init__(self, path: str, start: int, size: int) -> None:
+        self._file, self._start, self._size = io.FileIO(path), start, size
+        self._file.seek(start)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        left = self._start + self._size - self._file.tell()
+        return self._file.readinto(memoryview(buffer)[: max(left, 0)]) or 0
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        origin = (0, self._file.tell() - self._start, self._size)[whence]
+        return self._file.seek(self._start + max(origin + offset, 0)) - self._start
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()

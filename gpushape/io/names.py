@@ -1,0 +1,27 @@
+"""What the name of a file says about it."""
+
+import os
+import re
+
+MASK_NAME = re.compile(r"mask|seg|label|annot|matte|silhouette", re.IGNORECASE)
+
+_SUFFIX = re.compile(r"\.([^./\\]+(\.(gz|bz2|xz|zst))?)$")
+_CLUTTER = re.compile(
+    r"\.|~\$|(__MACOSX|@eaDir)$|(readme|licen[cs]e|copying|changelog|classes)(\.\w+)?\.txt$",
+    re.IGNORECASE,
+)
+
+
+def suffix_of(name: str) -> str:
+    """In lower case and without its dot: `png`, or `csv.gz` for a file that is compressed."""
+    return found[1] if (found := _SUFFIX.search(name.rpartition("/")[2].lower())) else ""
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a file or folder is hidden, or is a note that comes with a data set."""
+    return _CLUTTER.match(name) is not None
+
+
+def printable(name: str) -> str:
+    """Spells out the bytes of a file name that are not UTF-8, so that ids can be stored."""
+    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")

@@ -1,0 +1,107 @@
+"""The shapes in one cell of a table: a picture, a COCO segmentation or WKB, or a list of such."""
+
+import json
+import re
+from collections.abc import Iterator
+from io import BytesIO
+from typing import Any, Literal
+
+from gpushape.errors import InputError
+from gpushape.io.items import Item, Skipped, attempt
+from gpushape.io.parsing import arrow
+from gpushape.io.pictures.signatures import is_picture
+from gpushape.io.readers.coco import segmentation_items
+from gpushape.io.readers.pictures import file_items
+from gpushape.options import ReadOptions
+
+Kind = Literal["picture", "segmentation", "geometry"]
+
+_SHAPE_KEYS = ("segmentation", "mask", "rle")
+_HEX_WKB = re.compile(r"0[01]([0-9A-Fa-f]{2}){20,}")
+
+
+def is_bytes(leaf: Any) -> bool:
+    """Of a Parquet column that is not nested."""
+    return "BYTE_ARRAY" in leaf.physical_type and leaf.logical_type.type in (
+        "NONE",
+        "GEOMETRY",
+        "GEOGRAPHY",
+    )
+
+
+def may_hold_shapes(leaf: Any) -> bool:
+    return "BYTE_ARRAY" in leaf.physical_type or "." in leaf.path
+
+
+def kind_of(value: Any, column: str = "segmentation") -> Kind | None:
+    """Lists of numbers could be anything, so they count as polygons only under a fitting name."""
+    match value:
+        case bytes() if is_picture(value):
+            return "picture"
+        case {"bytes": _, "path": _}:
+            return "picture" if not value["bytes"] or is_picture(value["bytes"]) else None
+        case {"counts": _, "size": _}:
+            return "segmentation"
+        case str() if value.startswith("{") and '"counts"' in value:
+            return "segmentation"
+        case [[int() | float(), *_], *_] if re.search("segment|polygon|annotation|object", column):
+            return "segmentation"
+        case bytes() | str() if isinstance(value, bytes) or _HEX_WKB.fullmatch(value):
+            return "geometry" if arrow.geometries_of([value])[0] is not None else None
+    return None
+
+
+def unpacked(cell: Any) -> Iterator[tuple[str, Any, dict[str, Any]]]:
+    """What each shape in the cell adds to the row's id, its value, and its own fields."""
+    if _shape_key(cell) and _are_columns([*cell.values()]):  # as Hugging Face stores records
+        cell = [dict(zip(cell, row, strict=True)) for row in zip(*cell.values(), strict=True)]
+    is_several = isinstance(cell, list) and not kind_of(cell)
+    for number, value in enumerate(cell if is_several else [cell]):
+        fields = {}
+        if key := _shape_key(value):
+            value, fields = value[key], {k: v for k, v in value.items() if k != key}
+        yield f"/{number}" if is_several else "", value, fields
+
+
+def items(
+    id: str, cell: Any, metadata: dict[str, Any], crs: str | None, options: ReadOptions
+) -> Iterator[Item | Skipped]:
+    found = [*unpacked(cell)] or [("", None, {})]
+    for tail, value, fields in found:
+        yield from attempt(_items, id + tail, value, metadata | arrow.plain(fields), crs, options)
+
+
+def _items(
+    id: str, value: Any, metadata: dict[str, Any], crs: str | None, options: ReadOptions
+) -> Iterator[Item | Skipped]:
+    match value:
+        case None | [] | b"" | "":
+            raise InputError("its cell is empty")
+        case {"bytes": None | b""}:
+            raise InputError("it only names its picture; index the folder of pictures instead")
+        case {"bytes": bytes(content)}:
+            return file_items(id, BytesIO(content), options, metadata)
+        case bytes() if is_picture(value):
+            return file_items(id, BytesIO(value), options, metadata)
+        case bytes() | str() if isinstance(value, bytes) or _HEX_WKB.fullmatch(value):
+            return arrow.wkb_items(id, value, metadata, crs, options)
+        case str():
+            try:
+                value = json.loads(value)
+            except (ValueError, RecursionError):
+                raise InputError("its run lengths are not valid JSON") from None
+        case {"counts": bytes(counts)}:  # as pycocotools gives them
+            value = value | {"counts": counts.decode("latin-1")}
+    return segmentation_items(id, value, metadata, metadata, options)
+
+
+def _shape_key(value: Any) -> str | None:
+    return (
+        next((key for key in _SHAPE_KEYS if key in value), None)
+        if isinstance(value, dict)
+        else None
+    )
+
+
+def _are_columns(values: list[Any]) -> bool:
+    return all(isinstance(v, list) and len(v) == len(values[0]) for v in values)

@@ -1,0 +1,171 @@
+"""Parquet with a column of pictures, COCO segmentations or WKB. Other columns are metadata."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from gpushape.errors import InputError
+from gpushape.io.entries import Entry
+from gpushape.io.items import PART_RECORDS, Item, Part, Skipped, are_ids, attempt
+from gpushape.io.maps.placing import DEGREES, crs_name, guess_crs
+from gpushape.io.names import MASK_NAME
+from gpushape.io.parsing import arrow
+from gpushape.io.readers import cells
+from gpushape.options import ReadOptions
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetFile
+
+_PICTURES_A_PART = 64
+_PROBED_ROWS = 16
+_PROBES = 1024
+
+
+def parts(entry: Entry, options: ReadOptions) -> Iterator[Part]:
+    from pyarrow.parquet import ParquetFile
+
+    with entry.open() as file, arrow.arrow_faults():
+        table = ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+        if not (rows := table.metadata.num_rows):
+            return
+        column, kind = _shape_column(table, options.columns)
+        wanted = [column, *_metadata_columns(table, column)]
+        key = _key_column(table, options.id_field)
+        most = _PICTURES_A_PART if kind == "picture" else PART_RECORDS
+        length = arrow.rows_a_part(rows, _bytes_in(table, column), most)
+        start, crs, classes = 0, None, _class_names(table)
+        for batch in _batches(table, wanted, length):
+            if start == 0 and kind == "geometry":
+                crs = _crs(table, column, batch[column].to_pylist(), options)
+            keys = arrow.values_of(batch[key]) if key else range(start, start + len(batch))
+            ids = [f"{entry.name}#{own}" for own in keys]
+            start += len(batch)
+            read = partial(_read, ids, batch, column, classes, crs, options)
+            yield Part(len(batch), batch.nbytes, read)
+
+
+def _read(
+    ids: list[str],
+    batch: "pa.RecordBatch",
+    column: str,
+    classes: dict[str, list[str]],
+    crs: str | None,
+    options: ReadOptions,
+) -> Iterator[Item | Skipped]:
+    metadata = arrow.metadata_of(batch.drop_columns(column)) or [{} for _ in ids]
+    with arrow.arrow_faults():
+        values = batch[column].to_pylist()
+    for id, value, fields in zip(ids, values, metadata, strict=True):
+        for name, field in [*fields.items(), (column, value)]:
+            if isinstance(field, dict) and field.keys() in ({"path"}, {"path", "bytes"}):
+                fields[name] = field["path"]  # Hugging Face keeps a picture's name beside its bytes
+            elif name in classes and field in range(len(classes[name])):
+                fields.setdefault(f"{name}_name", classes[name][field])
+        yield from attempt(cells.items, id, value, fields, crs, options)
+
+
+def _shape_column(table: "ParquetFile", chosen: str | None) -> tuple[str, cells.Kind]:
+    names = table.schema_arrow.names
+    if len(set(names)) < len(names):
+        raise InputError("several of its columns have one name")
+    if chosen and chosen not in names:
+        raise InputError(f"it has no column {chosen!r}; --columns takes one of {', '.join(names)}")
+    if not chosen and (primary := _annotation(table, "geo").get("primary_column")) in names:
+        chosen = primary
+    kinds = {name: kind for name in ([chosen] if chosen else names) if (kind := _kind(table, name))}
+    if not kinds:
+        where = f"its column {chosen!r} holds no" if chosen else "none of its columns holds"
+        raise InputError(f"{where} pictures, COCO segmentations or WKB geometries")
+    # A picture beside annotations or a mask is the photo that they were drawn on.
+    annotations = [name for name, kind in kinds.items() if kind != "picture"]
+    best = annotations or [*filter(MASK_NAME.search, kinds)] or [*kinds]
+    if len(best) > 1:
+        raise InputError(
+            f"its columns {', '.join(best)} all hold shapes; choose one with --columns"
+        )
+    return best[0], kinds[best[0]]
+
+
+def _kind(table: "ParquetFile", name: str) -> cells.Kind | None:
+    """What the column's first value that is not empty holds."""
+    if not any(map(cells.may_hold_shapes, _leaves(table, name))):
+        return None
+    for batch in islice(_batches(table, [name], _PROBED_ROWS), _PROBES):
+        values = [v for cell in batch[0].to_pylist() for _, v, _ in cells.unpacked(cell) if v]
+        if values:
+            return next(filter(None, (cells.kind_of(value, name) for value in values)), None)
+    return None
+
+
+def _metadata_columns(table: "ParquetFile", shapes: str) -> Iterator[str]:
+    """Columns of bytes, such as the photos beside masks, are never read."""
+    for name in table.schema_arrow.names:
+        leaves = _leaves(table, name)
+        if name == shapes or name.startswith("__index_level_"):
+            continue
+        if not any(map(cells.is_bytes, leaves)):
+            yield name
+        elif f"{name}.path" in (leaf.path for leaf in leaves):
+            yield f"{name}.path"
+
+
+def _key_column(table: "ParquetFile", id_field: str | None) -> str | None:
+    key = id_field or "id"
+    if key not in table.schema_arrow.names or any(map(cells.is_bytes, _leaves(table, key))):
+        return key if are_ids([None], id_field) else None
+    batches = _batches(table, [key], 1 << 16)
+    return key if are_ids((v for b in batches for v in arrow.values_of(b[0])), id_field) else None
+
+
+def _crs(table: "ParquetFile", column: str, first: list[Any], options: ReadOptions) -> str | None:
+    """GeoParquet and Parquet's own geometry types both mean degrees unless they say otherwise."""
+    described = _annotation(table, "geo").get("columns")
+    stated = described.get(column) if isinstance(described, dict) else None
+    if not isinstance(stated, dict):
+        stated = json.loads(_leaves(table, column)[0].logical_type.to_json())
+        stated = stated if stated.get("Type") in ("Geometry", "Geography") else {"crs": None}
+    if (crs := stated.get("crs", DEGREES)) is None:
+        geometries = [v for cell in first for _, v, _ in cells.unpacked(cell)]
+        return guess_crs(arrow.geometries_of(geometries), options)
+    return crs_name(
+        json.dumps(crs) if isinstance(crs, dict) else str(crs).replace("srid:", "EPSG:")
+    )
+
+
+def _class_names(table: "ParquetFile") -> dict[str, list[str]]:
+    """Hugging Face stores a class as its number, and lists the names."""
+    match _annotation(table, "huggingface"):
+        case {"info": {"features": dict(features)}}:
+            described = {name: f for name, f in features.items() if isinstance(f, dict)}
+            return {
+                name: f["names"]
+                for name, f in described.items()
+                if isinstance(f.get("names"), list)
+            }
+    return {}
+
+
+def _annotation(table: "ParquetFile", key: str) -> dict[str, Any]:
+    found = json.loads((table.metadata.metadata or {}).get(key.encode(), "{}"))
+    return found if isinstance(found, dict) else {}
+
+
+def _leaves(table: "ParquetFile", name: str) -> list[Any]:
+    """Parquet stores each field of a nested column apart."""
+    paths = table.reader.column_paths
+    return [table.schema.column(n) for n, path in enumerate(paths) if path[0] == name]
+
+
+def _bytes_in(table: "ParquetFile", column: str) -> int:
+    leaves = [n for n, path in enumerate(table.reader.column_paths) if path[0] == column]
+    groups = map(table.metadata.row_group, range(table.num_row_groups))
+    return sum(group.column(n).total_uncompressed_size for group in groups for n in leaves)
+
+
+def _batches(table: "ParquetFile", columns: list[str], length: int) -> Iterator["pa.RecordBatch"]:
+    """Group by group, as pyarrow otherwise holds on to all that it has read."""
+    for group in range(table.num_row_groups):
+        yield from table.iter_batches(length, [group], columns, use_threads=False)
