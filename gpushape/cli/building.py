@@ -1,6 +1,7 @@
 """The `index` command."""
 
 import time
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +12,7 @@ import gpushape
 from gpushape.cli import arguments as a
 from gpushape.cli import inputs
 from gpushape.cli.output import counted, progress, say
-from gpushape.cli.skips import DEFAULT_SKIPPING, Skipping
+from gpushape.cli.skips import DEFAULT_SKIPPING, Skipping, report_passed_over
 from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 
 
@@ -39,7 +40,9 @@ def index(
         single = [source for source, place in places if not isinstance(place, Path)]
         # Both come before the index's folder is made.
         picked = inputs.load_shapes(single, options, "cpu", skipping) if single else None
-        if not (picked or any(gpushape.io.discover(whole, options))):
+        passed_over: Counter[str] = Counter()
+        if not (picked or any(gpushape.io.discover(whole, options, passed_over))):
+            report_passed_over(passed_over)
             raise inputs.no_shapes(sources)
         with (
             gpushape.ShapeIndex(out, model=model, team=team) as shapes,
@@ -56,6 +59,7 @@ def index(
                 summary += shapes.add(replace(picked, several_objects=0))
             total = len(shapes)
 
+    report_passed_over(summary.passed_over)
     inputs.report_several_objects(summary.several_objects, options)
     if summary.prefixed:
         files = counted(summary.prefixed, "file")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import gpushape
 from gpushape.cli.output import counted, progress, say
-from gpushape.cli.skips import Skipping
+from gpushape.cli.skips import Skipping, report_passed_over
 from gpushape.errors import InputError
 from gpushape.options import Invariance, ReadOptions
 
@@ -39,6 +39,7 @@ def load_shapes(
             advance(len(batch))
             report(batch.skipped)
     whole = gpushape.io.Batch.cat(parts)
+    report_passed_over(whole.passed_over)
     if not whole.ids:
         raise no_shapes(sources)
     report_several_objects(whole.several_objects, options)

@@ -11,7 +11,7 @@ from gpushape.tables import Table
 MEASURES = ("area", "perimeter", "holes", "parts", "touches_border")
 SOURCE_ID = "source_id"
 
-_SUFFIXES = "|".join(map(re.escape, filter(None, {*BY_SUFFIX, "gz", "zip"})))
+_SUFFIXES = "|".join(map(re.escape, filter(None, BY_SUFFIX)))
 _AFTER_FILE = re.compile(rf"\.(?:{_SUFFIXES})#(.+)", re.IGNORECASE | re.DOTALL)
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 

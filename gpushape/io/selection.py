@@ -80,16 +80,18 @@ def source_of(id: str, source: str) -> str:
 
 def batches(sources: Sources, options: ReadOptions, workers: int | None = None) -> Iterator[Batch]:
     """Like `stream`, for sources of both kinds."""
-    places = locate_all(sources)
+    places, rest = locate_all(sources), Batch.cat([])
     picked = find([place for place in places if isinstance(place, Pick)], options)
     for _, run in groupby(places, type):
         alike = list(run)
         if paths := [place for place in alike if isinstance(place, Path)]:
-            yield from stream(discover(paths, options), options, workers)
+            yield from stream(discover(paths, options, rest.passed_over), options, workers)
         else:
             yield collate(
                 f.found for place in alike if isinstance(place, Pick) for f in picked[place]
             )
+    if rest.passed_over:
+        yield rest
 
 
 def findings(sources: Sources, options: ReadOptions) -> Iterator[Finding]:

@@ -20,6 +20,17 @@ def test_repeated_reasons_are_counted_and_can_be_listed(indexed):
         assert indexed(line, "--list-skipped").err.count("skipped ") == 2002
 
 
+@pytest.mark.parametrize("line", ["index {} --out ix", "distances {} --method fast --out d.npz"])
+def test_files_in_no_known_format_are_counted_by_suffix(run, line):
+    Path("pictures/odd").mkdir()
+    for name in ("a.xyz", "b.XYZ", "c.pdf", "Makefile", ".hidden"):
+        Path("pictures/odd", name).write_text("?")
+    for source, code in (("pictures/odd", 1), ("pictures", 0)):
+        done = run(line.format(source))
+        assert done.code == code
+        assert "4 files in no known format: 2 .xyz, 1 without a suffix, 1 .pdf." in done.err
+
+
 def test_fields_become_columns(run, coco):
     coco("a.json", [172, 173])
     coco("b.json", [8, 9])
