@@ -112,7 +112,7 @@ def compare(
 
 def _stored_id(text: str, index: "ShapeIndex | None", options: ReadOptions) -> "Id | None":
     """None if the text names a file, or a shape in one."""
-    if (id_ := None if index is None else index.resolve(text, options)) is None:
+    if (id_ := None if index is None else index.resolve([text], options).get(text)) is None:
         advice = ", or name its index with --index" if index is None else inputs.NOT_STORED
         inputs.check_present([text], advice)
     return id_

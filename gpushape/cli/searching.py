@@ -87,7 +87,7 @@ def _asked(
     index: "ShapeIndex", queries: list[str], options: ReadOptions, skipping: Skipping
 ) -> Iterator["Batch | list[Id]"]:
     """The queries in their order, in runs of stored ids and of shapes from files."""
-    stored = {text: id_ for text in queries if (id_ := index.resolve(text, options)) is not None}
+    stored = index.resolve(queries, options)
     inputs.check_present((text for text in queries if text not in stored), inputs.NOT_STORED)
     for known, run in groupby(queries, stored.__contains__):
         texts = list(run)

@@ -1,6 +1,6 @@
 """The index as users see it. Each method hands its work to a module of its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -18,7 +18,7 @@ from gpushape.index.given import Given, Ids, Metadata, are_paths, as_id, as_ids
 from gpushape.index.results import Results, Summary, with_fields
 from gpushape.index.searching.filters import allowed_by
 from gpushape.index.searching.grammar import Where
-from gpushape.index.searching.queries import Queries, stored_query
+from gpushape.index.searching.queries import Queries, stored_queries
 from gpushape.index.searching.search import Plan, search
 from gpushape.index.storage.records import Id
 from gpushape.index.storage.snapshot import Snapshots
@@ -239,10 +239,12 @@ class ShapeIndex:
         """Each shape's rings [P,2]: its outline, then its holes and further parts."""
         return self.shapes(ids).rings()
 
-    def resolve(self, text: str, options: ReadOptions = DEFAULT_OPTIONS) -> Id | None:
-        """The stored id that a typed query means, or None if it is to be read from a file."""
+    def resolve(
+        self, texts: Sequence[str], options: ReadOptions = DEFAULT_OPTIONS
+    ) -> dict[str, Id]:
+        """Of queries as commands take them, those that mean a stored shape, and its id."""
         with self._store.transaction() as catalogue:
-            return stored_query(text, options, catalogue)
+            return stored_queries(texts, options, catalogue)
 
     def to_arrow(self, fields: Fields = None, *, where: Where | None = None) -> "pa.Table":
         """A row for each shape: its id, and a column for each field or for each of `fields`."""

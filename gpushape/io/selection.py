@@ -5,7 +5,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from functools import cache
+from itertools import chain, groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +31,11 @@ class Pick(NamedTuple):
     def ids(self) -> tuple[str, str]:
         """The ids of an archive's members lack its name."""
         return printable(self.path.name) + self.rest, self.rest[1:]
+
+    @property
+    def heads(self) -> list[str]:
+        """The ids of whatever may hold it, longest first."""
+        return [head for id in self.ids for head in reversed(_heads(id))]
 
 
 class Finding(NamedTuple):
@@ -107,45 +113,66 @@ def findings(sources: Sources, options: ReadOptions) -> Iterator[Finding]:
 
 def find(picks: Sequence[Pick], options: ReadOptions) -> dict[Pick, list[Finding]]:
     """What each names: a shape, or all the parts of one. A file is read once for all its picks."""
-    by_file = defaultdict(list)
-    for pick in dict.fromkeys(picks):
-        by_file[pick.path].append(pick)
     found: dict[Pick, list[Finding]] = {}
-    for wanted in by_file.values():
+    for wanted in _by_file(picks):
         found |= _find_in_file(wanted, options)
-        if options.objects == "auto" and (rest := [pick for pick in wanted if pick not in found]):
-            found |= _find_in_file(rest, replace(options, objects="each"))  # such as `a.png#2`
     for pick in picks:
         if pick not in found:
             raise _absent(pick, options)
     return found
 
 
-def entries_of(picks: list[Pick], options: ReadOptions) -> list[Entry | Skipped]:
+def digests(picks: Sequence[Pick], options: ReadOptions) -> dict[Pick, int | None]:
+    """Of the file, or the archive's member, in which each lies."""
+    found = {}
+    for wanted in _by_file(picks):
+        entries = {e.name: e for e in _entries_of(wanted, options) if isinstance(e, Entry)}
+        digest = cache(lambda name, entries=entries: entries[name].content_digest())
+        for pick in wanted:
+            found[pick] = next((digest(name) for name in pick.heads if name in entries), None)
+    return found
+
+
+def _by_file(picks: Sequence[Pick]) -> list[list[Pick]]:
+    groups = defaultdict(list)
+    for pick in dict.fromkeys(picks):
+        groups[pick.path].append(pick)
+    return list(groups.values())
+
+
+def _entries_of(picks: list[Pick], options: ReadOptions) -> list[Entry | Skipped]:
     """The entries of one file that may hold these picks: of an archive, the members they name."""
-    listed = list(discover(picks[0].path, options))
-    heads = {head for pick in picks for id in pick.ids for head in _heads(id)}
-    return [e for e in listed if (e.name if isinstance(e, Entry) else e.id) in heads] or listed
+    heads = {head for pick in picks for head in pick.heads}
+    listed = discover(picks[0].path, options)
+    return [e for e in listed if (e.name if isinstance(e, Entry) else e.id) in heads]
 
 
 def _find_in_file(picks: list[Pick], options: ReadOptions) -> dict[Pick, list[Finding]]:
     wanted = {id for pick in picks for id in pick.ids}
+    parents = {_parent(id) for id in wanted}
     exact: dict[str, list[Finding]] = {}
-    parts = defaultdict(list)
-    for finding in (
-        finding for entry in entries_of(picks, options) for finding in _read(entry, options)
-    ):
+    parts, uncut = defaultdict(list), set()
+    for finding in chain.from_iterable(_read(e, options) for e in _entries_of(picks, options)):
         *wholes, id = _heads(str(finding.found.id))
         for whole in wanted.intersection(wholes):
             parts[whole].append(finding)
+        if id in parents:
+            uncut.add(id)
         if id in wanted:
             exact[id] = [finding]
             if len(exact) >= len(picks) and all(exact.keys() & set(pick.ids) for pick in picks):
                 break
-    matches = {
-        p: [named[id] for named in (exact, parts) for id in p.ids if id in named] for p in picks
-    }
-    return {pick: found[0] for pick, found in matches.items() if found}
+    named = parts | exact
+    found = {pick: named[id] for pick in picks for id in reversed(pick.ids) if id in named}
+    # Where `a.png` is one shape, `a.png#2` can only be its second part.
+    inside = [p for p in picks if p not in found and not uncut.isdisjoint(map(_parent, p.ids))]
+    if inside and options.objects == "auto":
+        found |= _find_in_file(inside, replace(options, objects="each"))
+    return found
+
+
+def _parent(id: str) -> str:
+    return id.rpartition("#")[0]
 
 
 def _read(entry: Entry | Skipped, options: ReadOptions) -> Iterator[Finding]:
@@ -159,8 +186,9 @@ def _heads(id: str) -> list[str]:
 
 
 def _absent(pick: Pick, options: ReadOptions) -> InputError:
-    first = next((f.found for e in entries_of([pick], options) for f in _read(e, options)), None)
-    if isinstance(first, Skipped) and first.id in _heads(pick.ids[0]) + _heads(pick.ids[1]):
+    entries = _entries_of([pick], options) or discover(pick.path, options)
+    first = next((f.found for entry in entries for f in _read(entry, options)), None)
+    if isinstance(first, Skipped) and first.id in pick.heads:
         return InputError(f"{first.id}: {first.reason}")
     example = f"; its first is {first.id!r}" if first else ""
     return InputError(

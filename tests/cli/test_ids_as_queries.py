@@ -111,11 +111,12 @@ def test_compare_suggests_a_query_that_works(run, sources, source):
     [
         ("data/a.json#1", "no shape called '1'"),
         ("data/set#2.zip/in/d.png", "no shape called 'in/d.png'"),
+        ("data/stack.npy#0#1", "its first is 'stack.npy#0#3'"),
         ("data/bad.json#1", "not valid JSON"),
         ("a.json#172", "--index"),
         ("x" * 5000 + "#1", "no such file"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_an_id_that_names_nothing(run, sources, query, cause):
     Path("data/bad.json").write_text("{")

@@ -1,8 +1,10 @@
 """Turns whatever a caller searches with into shapes, and rankings into results."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import Any, Self
 
 import torch
@@ -14,11 +16,11 @@ from gpushape.index.given import Given, are_paths, on_working_device, typed_ids
 from gpushape.index.results import Results
 from gpushape.index.searching.scan import Ranking
 from gpushape.index.storage.catalogue import Catalogue
-from gpushape.index.storage.records import Id
+from gpushape.index.storage.records import Id, ShapeRecord
 from gpushape.index.storage.snapshot import Snapshot
-from gpushape.io import Batch, Entry, Skipped, load
+from gpushape.io import Batch, Skipped, load
 from gpushape.io.memory import listed, take
-from gpushape.io.selection import Pick, entries_of, locate
+from gpushape.io.selection import Pick, digests, locate
 from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 
 
@@ -60,16 +62,21 @@ class Queries:
         )
 
 
-def stored_query(text: str, options: ReadOptions, catalogue: Catalogue) -> Id | None:
-    """The stored shape that a typed query means. None if it means a file, or a shape in one."""
-    place, candidates = locate(text), typed_ids(text)
-    known = catalogue.shapes_called(candidates)
-    shape = next((known[id_] for id_ in candidates if id_ in known), None)
-    if shape is None or place is None:
-        return shape and shape.id
-    if not isinstance(place, Pick) or options != DEFAULT_OPTIONS or not shape.source:
-        return None
-    # The very file that was indexed: only the index knows with which options it was read.
-    digest = catalogue.files_numbered([shape.source])[shape.source].digest
-    entry, *_ = *entries_of([place], options), None
-    return shape.id if isinstance(entry, Entry) and entry.content_digest() == digest else None
+def stored_queries(
+    texts: Sequence[str], options: ReadOptions, catalogue: Catalogue
+) -> dict[str, Id]:
+    """The typed queries that mean a stored shape, and not a file or a shape in one."""
+    known = catalogue.shapes_called([id_ for text in texts for id_ in typed_ids(text)])
+    shapes = {t: known[id_] for t in texts for id_ in reversed(typed_ids(t)) if id_ in known}
+    places = {text: locate(text) for text in shapes}
+    # Of the very file that was indexed, only the index knows with which options it was read.
+    picks = [p for p in places.values() if isinstance(p, Pick) and options == DEFAULT_OPTIONS]
+    now = digests(picks, options)
+    files = catalogue.files_numbered([shape.source for shape in shapes.values() if shape.source])
+
+    def is_meant(shape: ShapeRecord, place: Path | Pick | None) -> bool:
+        if not (isinstance(place, Pick) and shape.source and now.get(place)):
+            return place is None
+        return now[place] == files[shape.source].digest
+
+    return {text: shape.id for text, shape in shapes.items() if is_meant(shape, places[text])}
