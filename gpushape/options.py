@@ -47,7 +47,7 @@ class ReadOptions:
     ignore: int | None = _option(None, "The label that marks no object.")
     y_axis: YAxis = _option("auto", "Where y points in outline files.")
     threshold: float | None = _option(None, "The brightness that parts object from background.")
-    columns: str | None = _option(None, "Which columns of a table hold x, y and the keys.")
+    columns: str | None = _option(None, "A table's x, y and any keys, as in x,y,id or 2,3,1.")
     id_field: str | None = _option(None, "The field of each record that gives its id.")
 
     def __post_init__(self) -> None:

@@ -31,7 +31,9 @@ def channels_last(array: Tensor | np.ndarray) -> bool:
     here: Any = array[:-1:step] > 0.5
     below = array[1::step] > 0.5
     down, across = (here != below).sum(), (here[:, 1:] != here[:, :-1]).sum()
-    return bool((here[..., 1:] != here[..., :-1]).sum() > 1.5 * max(down, across))
+    return bool(
+        (here[..., 1:] != here[..., :-1]).sum() > max(1.5 * max(down, across), here.sum() / 2)
+    )
 
 
 def _are_scores(array: Tensor | np.ndarray) -> bool:

@@ -105,7 +105,7 @@ def test_yolo_polygons_take_their_proportions_from_the_picture(tmp_path, picture
     found = {finding.id: finding for finding in findings(tmp_path)}
     assert found[f"{labels}#0"].shape == pytest.approx(F + 20)
     assert found[f"{labels}#1"].shape == pytest.approx(F)
-    assert found[f"{labels}#0"].metadata == {"category": 2}
+    assert found[f"{labels}#0"].metadata == {"category": 2, "category_id": 2}
     assert "bounding box" in found[f"{labels}#2"].reason
     assert "YOLO labels" in found[picture].reason
     assert io.load(tmp_path).contours.touches_border.tolist() == [False, True]

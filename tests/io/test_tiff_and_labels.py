@@ -131,4 +131,8 @@ def test_masks_may_be_stacked_along_the_last_axis(tmp_path, count, tones):
 def test_a_long_stack_of_narrow_masks_is_not_mistaken_for_that(tmp_path):
     np.save(tmp_path / "same.npy", np.repeat(MASK[None], 100, 0))
     np.save(tmp_path / "varied.npy", [np.roll(MASK, n * 7, 1) for n in range(100)])
-    assert len(io.load(tmp_path)) == 200
+    y, x = np.indices((96, 48))
+    np.save(
+        tmp_path / "tall.npy", [np.hypot(x - 24, (y - 48) / 3) < 14 + n / 99 for n in range(100)]
+    )
+    assert len(io.load(tmp_path)) == 300

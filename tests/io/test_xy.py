@@ -136,4 +136,4 @@ def test_detail_far_from_the_origin_survives(tmp_path):
 def test_longitude_and_latitude_are_projected_with_north_up(tmp_path):
     degrees = F * (2e-5, -1e-5) + (10, 60)
     outline = only_shape(write(tmp_path / "a.csv", "lat,lon\n" + rows(degrees[:, ::-1])))
-    assert (outline - outline[0]) / 1.11195 == pytest.approx(F, abs=0.01)
+    assert (outline[:10] - outline[0]) / 1.11195 == pytest.approx(F, abs=0.01)

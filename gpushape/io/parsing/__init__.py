@@ -1,1 +1,1 @@
-"""What several readers share: delimited text, run lengths and map coordinates."""
+"""What readers share: delimited text, polygons, run lengths and streams of records."""

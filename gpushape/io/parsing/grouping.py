@@ -3,73 +3,145 @@
 import math
 import re
 from collections.abc import Sequence
-from itertools import groupby, pairwise
+from itertools import pairwise, starmap
+from typing import NamedTuple
 
 import numpy as np
 
 from gpushape.errors import InputError
-from gpushape.io.parsing.tables import is_number
-
-Column = tuple[str, list[str]]  # a title, which may be empty, and a cell for each row
+from gpushape.io.limits import MAX_OUTLINES, check_limit
+from gpushape.io.parsing.columns import Column
+from gpushape.io.parsing.tables import Points, is_number
 
 _ID = re.compile(r"(^|[\W_])(id|name)$|^(shape|outline|contour|polygon|object|specimen|file|image)")
 _SLACK = 2  # how much longer than its longest step a step of the same outline may be
+_BLOCK = 1 << 20  # rows
+
+
+class Groups(NamedTuple):
+    starts: np.ndarray  # [G]: the first row of each outline
+    keys: Sequence[str | None]
+    order: np.ndarray | None = None  # of the rows, if those of an outline had to be gathered
 
 
 def group_rows(
-    points: np.ndarray, lines: np.ndarray, columns: list[Column]
-) -> tuple[Sequence[str | None], list[np.ndarray]]:
-    """Each outline's key and rows: by the other columns if they tell, else by blank lines.
+    points: Points, titles: list[str], chosen: Sequence[int] = (), also: Sequence[int] = ()
+) -> Groups:
+    """By the `chosen` columns; or by those that tell outlines apart, and by blank lines."""
+    path, columns = _Path(points.xy), points.others
+    named = {
+        place: column.filled_down()
+        for place, column in columns.items()
+        if place in (chosen or also) or (not chosen and _ID.search(titles[place].lower()))
+    }
+    if chosen:
+        return _by_keys(path, points.lines, [named[place] for place in chosen], gather=True)
+    ids = [p for p, c in named.items() if c.values[-1] and 2 * len(c.starts) <= c.rows]
+    others = [c for place, c in columns.items() if place not in ids and _follows_outlines(c, path)]
+    if ids or others:
+        return _by_keys(path, points.lines, [*map(named.__getitem__, ids), *others], bool(ids))
 
-    `points` is [P,2], and `lines` [P] has the line that each stood on.
-    """
-    named = [_fill_down(cells) for title, cells in columns if _ID.search(title.lower())]
-    telling = [cells for cells in named if any(cells) and 2 * _runs(cells) <= len(cells)]
-    telling += [c for _, c in columns if c not in telling and _follows_outlines(c, points)]
-    if not telling:
-        groups = _cut_at_breaks(points, lines)
-        if len(groups) == 1:
-            _refuse_scattered_ids(named, columns)
-        elif all(_leads_on(points[a], points[b]) for a, b in pairwise(groups)):
-            raise InputError(
-                f"it is unclear whether a new outline starts on line {lines[groups[1][0]]}; "
-                "remove the blank line above it, or add an id column"
-            )
-        return [None] * len(groups), groups
-
-    keys = telling[0]
-    if len(telling) > 1:  # the first column that tells all outlines apart, or all of them together
-        joined = list(map("/".join, zip(*telling, strict=True)))
-        keys = next((cells for cells in telling if len(set(cells)) == len(set(joined))), joined)
-    runs: dict[str, list[np.ndarray]] = {}
-    end = 0
-    for key, run in groupby(keys):
-        runs.setdefault(key, []).append(np.arange(end, end := end + len(list(run))))
-    return list(runs), list(map(np.concatenate, runs.values()))
+    starts = path.cut_at_breaks(_breaks(points.lines))
+    if len(starts) == 1:
+        _refuse_scattered_ids(named, columns, titles)
+    elif all(starmap(_leads_on, pairwise(points.xy[a:b] for a, b in pairwise([*starts, None])))):
+        raise InputError(
+            f"it is unclear whether a new outline starts on line {points.lines[starts[1]]}; "
+            "remove the blank line above it, or add an id column"
+        )
+    return Groups(starts, [None] * len(starts))
 
 
-def is_in_runs(cells: list[str]) -> bool:
+def is_in_runs(column: Column) -> bool:
     """Whether each value fills one run of rows, long enough on average for an outline."""
-    return _runs(cells) == len(set(cells)) <= (len(cells) + 1) / 3
+    return (column.rows + 1) / 3 >= len(column.starts) == column.distinct()
 
 
-def _runs(cells: list[str]) -> int:
-    return sum(1 for _ in groupby(cells))
+class _Path:
+    """All the points [P,2], as one walk."""
+
+    def __init__(self, points: np.ndarray) -> None:
+        self.points, self.steps = points, np.zeros(len(points))  # from each point to the next
+        for start in range(0, len(points), _BLOCK):
+            block = np.diff(points[start : start + _BLOCK + 1].clip(-1e100, 1e100), axis=0)
+            self.steps[start : start + len(block)] = np.hypot(*block.T)
+
+    def pieces(self, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The longest step of each piece, and the gap between its ends, or inf if it is no ring."""
+        last = np.append(starts[1:], len(self.points)) - 1
+        longest = np.maximum.reduceat(self.steps, np.stack([starts, last], 1).ravel())[::2]
+        gaps = np.hypot(*(self.points[last] / 2 - self.points[starts] / 2).T) * 2
+        return longest * (last > starts), np.where(last - starts >= 2, gaps, np.inf)
+
+    def ends_outlines(self, starts: np.ndarray) -> np.ndarray:
+        """[G-1]: whether the pieces on both sides of each cut close, or lie far apart."""
+        longest, gaps = self.pieces(starts)
+        closes = gaps <= _SLACK * longest
+        leaps = self.steps[starts[1:] - 1] > _SLACK * np.maximum(longest[:-1], longest[1:])
+        return (closes[:-1] & closes[1:]) | (leaps & (gaps[:-1] < np.inf)) | (gaps[:-1] == 0)
+
+    def cut_at_breaks(self, breaks: np.ndarray) -> np.ndarray:
+        """Tells a blank line between two outlines from a stray one, by whether the pieces close."""
+        starts = np.append(0, breaks)
+        if self.ends_outlines(starts).all():
+            return starts
+        (longest, *steps), (_, *gaps) = (measure.tolist() for measure in self.pieces(starts))
+        kept = [0]
+        for at, following, next_gap in zip(breaks.tolist(), steps, gaps, strict=True):
+            gap, step = math.dist(self.points[at - 1], self.points[kept[-1]]), self.steps[at - 1]
+            both_close = gap <= _SLACK * longest and next_gap <= _SLACK * following
+            leaps = step > _SLACK * max(longest, following)
+            if at - kept[-1] >= 3 and (both_close or leaps or not gap):
+                kept.append(at)
+                longest = following
+            else:
+                longest = max(longest, step, following)
+        return np.array(kept)
 
 
-def _fill_down(cells: list[str]) -> list[str]:
-    """Spreadsheets write a merged cell's value in its first row only."""
-    last = ""
-    return [(last := cell or last) for cell in cells] if "" in cells else cells
+def _by_keys(path: _Path, lines: np.ndarray, columns: list[Column], gather: bool) -> Groups:
+    """A key that comes back begins another outline, unless it is an id in open pieces."""
+    starts = np.unique(np.concatenate([column.starts for column in columns]))
+    check_limit(len(starts), MAX_OUTLINES, "outlines")
+    if len(breaks := np.setdiff1d(_breaks(lines), starts)):
+        finer = np.union1d(starts, breaks)
+        longest, gaps = path.pieces(finer)
+        rings = (gaps <= _SLACK * longest) & (np.diff(finer, append=len(lines)) > 3)
+        starts = np.union1d(starts, finer[1:][rings[:-1] & rings[1:]])
+
+    cells = [column.at(starts) for column in columns]
+    keys = joined = list(map("/".join, zip(*cells, strict=True)))
+    if len(cells) > 1:  # the first column that tells all outlines apart, or all of them together
+        keys = next((c for c in cells if len(set(c)) == len(set(joined))), joined)
+    if not gather or len(set(keys)) == len(keys):
+        return Groups(starts, keys)
+
+    longest, gaps = path.pieces(starts)
+    unclosed = {key for key, bad in zip(keys, gaps > _SLACK * longest, strict=True) if bad}
+    numbers: dict[str | int, int] = {}
+    owners = [
+        numbers.setdefault(k if k in unclosed else n, len(numbers)) for n, k in enumerate(keys)
+    ]
+    rows = np.repeat(np.array(owners, np.int32), np.diff(starts, append=len(lines)))
+    sizes = np.bincount(rows)
+    names = [keys[key] if isinstance(key, int) else key for key in numbers]
+    return Groups(sizes.cumsum() - sizes, names, rows.argsort(kind="stable"))
 
 
-def _follows_outlines(cells: list[str], points: np.ndarray) -> bool:
+def _breaks(lines: np.ndarray) -> np.ndarray:
+    """The rows that follow a blank line. The whole file may be double-spaced."""
+    spacing = np.diff(lines)
+    breaks = np.flatnonzero(spacing > spacing.min(initial=2**30)) + 1
+    check_limit(len(breaks), MAX_OUTLINES, "outlines")
+    return breaks
+
+
+def _follows_outlines(column: Column, path: _Path) -> bool:
     """Whether a column changes where outlines end, unlike a note or the name of a side."""
-    if "" in cells or not is_in_runs(cells):
+    if not 1 < len(column.starts) <= (column.rows + 1) / 3 or column.has_gaps:
         return False
-    changes = np.array([False, *map(str.__ne__, cells, cells[1:])])
-    outlines = _cut_at_breaks(points, np.cumsum(1 + changes))
-    return len(outlines) - 1 > changes.sum() / 2
+    share = path.ends_outlines(column.starts).mean()
+    return bool(share > 0.5 and (share > 0.9 or is_in_runs(column)))
 
 
 def _leads_on(before: np.ndarray, after: np.ndarray) -> bool:
@@ -80,38 +152,13 @@ def _leads_on(before: np.ndarray, after: np.ndarray) -> bool:
     return badly and math.dist(before[-1], after[0]) < min(closings)
 
 
-def _refuse_scattered_ids(named: list[list[str]], columns: list[Column]) -> None:
-    repeated = any(1 < len(set(cells)) <= len(cells) / 2 for cells in named)
-    words = (cells for title, cells in columns if not title and not is_number(cells[0]))
-    if repeated or any(len(set(cells)) > 2 for cells in words):
+def _refuse_scattered_ids(
+    named: dict[int, Column], columns: dict[int, Column], titles: list[str]
+) -> None:
+    repeated = any(1 < column.distinct() <= column.rows / 2 for column in named.values())
+    words = (c for place, c in columns.items() if not titles[place] and not is_number(c.values[0]))
+    if repeated or any(column.distinct() > 2 for column in words):
         raise InputError(
-            "a column seems to hold ids, but it changes from row to row; "
-            "keep each outline's rows together, under a header such as id,x,y"
+            "a column seems to hold ids, but it changes from row to row; keep each outline's rows "
+            "together, or name the columns of x, y and the ids, as in --columns 2,3,1"
         )
-
-
-def _cut_at_breaks(points: np.ndarray, lines: np.ndarray) -> list[np.ndarray]:
-    """Tells a blank line between two outlines from a stray one, by whether the pieces close."""
-    spacing = np.diff(lines)
-    if len(spacing) == 0:
-        return [np.arange(len(points))]
-    wide = spacing > spacing.min()  # the whole file may be double-spaced
-    breaks = (np.flatnonzero(wide) + 1).tolist()
-    steps = np.hypot(*np.diff(points.clip(-1e100, 1e100), axis=0).T)  # from each point to the next
-
-    def closes(start: int, end: int, longest: float) -> bool:
-        gap = np.hypot(*(points[end - 1] - points[start]))
-        return end - start >= 3 and gap <= _SLACK * longest
-
-    starts = [0]
-    longest = steps[: breaks[0] - 1].max(initial=0) if breaks else 0
-    for at, end in zip(breaks, [*breaks[1:], len(points)], strict=False):
-        following = steps[at : end - 1].max(initial=0)
-        both_close = closes(starts[-1], at, longest) and closes(at, end, following)
-        leaps = at - starts[-1] >= 3 and steps[at - 1] > _SLACK * max(longest, following)
-        if both_close or leaps or closes(starts[-1], at, 0):
-            starts.append(at)
-            longest = following
-        else:
-            longest = max(longest, steps[at - 1], following)
-    return np.split(np.arange(len(points)), starts[1:])

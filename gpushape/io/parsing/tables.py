@@ -1,18 +1,24 @@
 """Delimited text as people save it: any usual separator, titles, comments and decimal commas."""
 
 import csv
+import io
 import re
-from collections.abc import Iterable, Sequence
-from itertools import compress
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, compress
 from typing import NamedTuple
 
 import numpy as np
 
 from gpushape.errors import InputError
+from gpushape.io.entries import Entry
+from gpushape.io.limits import MAX_CELLS, MAX_TEXT_BYTES, check_limit
+from gpushape.io.parsing.columns import Column
 from gpushape.io.parsing.garbage import collection_paused
 
 # In order of preference: "1,5;2,5" and "1,5 2,5" are pairs with decimal commas.
 _SEPARATORS = "\t;| ,"
+_BLOCK = 1 << 20  # characters
+_NO_ROWS = "it has no rows of x and y as plain numbers"
 
 _NUMBER = re.compile(r"\s*[-+−]?(\d++([.,]\d*+)?|[.,]\d++)([eE][-+]?\d++)?\s*", re.ASCII)
 _THOUSANDS = re.compile(r"[-+]?(0|[1-9]\d{0,2}([.,]\d{3})?)")
@@ -38,7 +44,7 @@ class Table(NamedTuple):
 class Points(NamedTuple):
     xy: np.ndarray  # float64 [P,2]
     lines: np.ndarray  # [P]
-    others: dict[int, list[str]]  # the cells of every other column, by its place
+    others: dict[int, Column]  # every other column, by its place
 
 
 def is_number(cell: str) -> bool:
@@ -55,19 +61,29 @@ def split_rows(lines: Iterable[str], separator: str) -> list[list[str]]:
         raise InputError(f"it cannot be split into cells: {error}") from None
 
 
-def parse_numeric(text: str) -> Table:
-    """Splits a table whose rows mostly hold two numbers or more."""
-    lines = text.replace("\xa0", " ").splitlines()
-    numbers = [
-        number
-        for number, line in enumerate(lines, 1)
-        if (bare := line.lstrip(' \t;,|"')) and not (bare[0] in "#%" and _COMMENT.match(bare))
-    ]
-    kept = [lines[number - 1] for number in numbers]
-    sample = [line[:2000] for line in kept[:: len(kept) // 32 + 1]]
-    separator = _find_separator(sample)
-    comments = [line.lstrip("#% ") for line in lines[: numbers[0] - 1]]
-    return Table(kept, np.array(numbers), comments, separator)
+def tables_in(entry: Entry) -> Iterator[Table]:
+    """Block by block, a table whose rows mostly hold two numbers or more. There is at least one."""
+    check_limit(entry.size, MAX_TEXT_BYTES, "bytes")
+    separator, first = "", 1
+    with io.TextIOWrapper(entry.open(), "utf-8-sig") as file:
+        while text := file.read(_BLOCK):
+            text += (rest := file.readline(_BLOCK))
+            check_limit(len(rest), _BLOCK - 1, "characters in one line")
+            lines = text.replace("\xa0", " ").splitlines()
+            places = [
+                place
+                for place, line in enumerate(lines)
+                if (bare := line.lstrip(' \t;,|"'))
+                and not (bare[0] in "#%" and _COMMENT.match(bare))
+            ]
+            if kept := [lines[place] for place in places]:
+                sample = [line[:2000] for line in kept[:: len(kept) // 32 + 1]]
+                separator = separator or _find_separator(sample)
+                comments = [line.lstrip("#% ") for line in lines[: places[0]]]
+                yield Table(kept, np.array(places, np.int32) + first, comments, separator)
+            first += len(lines)
+    if not separator:
+        raise InputError(_NO_ROWS)
 
 
 def _find_separator(lines: list[str]) -> str:
@@ -79,14 +95,28 @@ def _find_separator(lines: list[str]) -> str:
         if grouped and separator != " ":
             raise InputError(f"{grouped[0]} has a thousands separator; save plain numbers")
     if not any(scores.values()):
-        raise InputError("it has no rows of x and y as plain numbers")
+        raise InputError(_NO_ROWS)
     return max(scores, key=scores.__getitem__)
 
 
-def read_points(table: Table, start: int, width: int, x: int, y: int) -> Points:
+def read_points(
+    first: Table, rest: Iterable[Table], start: int, width: int, x: int, y: int
+) -> Points:
     """The rows from `start` on. Those of words alone are passed over; damaged ones are errors."""
-    if tidy := _read_tidy(table, start, width, x, y):
-        return tidy
+    blocks, cells = [], 0
+    for table in chain([first], rest):
+        check_limit(cells := cells + len(table.texts) * width, MAX_CELLS, "cells")
+        given = table, start if table is first else 0, width, x, y
+        blocks.append(_read_tidy(*given) or _read_any(*given))
+    xy, lines, others = zip(*blocks, strict=True)
+    if not sum(map(len, xy)):
+        raise InputError(_NO_ROWS)
+    # Each column is let go of once it is joined, so that only one is ever held twice.
+    columns = {place: Column.cat([block.pop(place) for block in others]) for place in [*others[0]]}
+    return Points(np.concatenate(xy), np.concatenate(lines), columns)
+
+
+def _read_any(table: Table, start: int, width: int, x: int, y: int) -> Points:
     rows = [row + [""] * (width - len(row)) for row in table.rows(slice(start, None))]
     cells = [row[x] for row in rows] + [row[y] for row in rows]
     points = _to_numbers(cells, table.separator).reshape(2, -1).T
@@ -96,15 +126,14 @@ def read_points(table: Table, start: int, width: int, x: int, y: int) -> Points:
         if any(re.match(r"\W*\d", cell) for cell in (rows[i][x], rows[i][y])):
             line, text = table.lines[start + i], table.texts[start + i]
             raise InputError(f"line {line} is not a point like the others: {text[:60]!r}")
-    if not usable.any():
-        raise InputError("it has no rows of x and y as plain numbers")
     kept = list(compress(rows, usable))
     others = {p: [row[p].strip() for row in kept] for p in range(width) if p not in (x, y)}
     if table.separator == ";" or "," in "".join(cells):  # so that filters find numbers there
         others = {
             p: [c.replace(",", ".") if is_number(c) else c for c in others[p]] for p in others
         }
-    return Points(points[usable], table.lines[start:][usable], others)
+    columns = {place: Column.of(cells) for place, cells in others.items()}
+    return Points(points[usable], table.lines[start:][usable], columns)
 
 
 def _read_tidy(table: Table, start: int, width: int, x: int, y: int) -> Points | None:
@@ -120,7 +149,7 @@ def _read_tidy(table: Table, start: int, width: int, x: int, y: int) -> Points |
     points = np.stack([read[str(x)], read[str(y)]], 1)
     if len(read) != len(table.texts) - start or not np.isfinite(points).all():
         return None
-    others = {p: list(map(str.strip, read[str(p)])) for p in range(width) if p not in (x, y)}
+    others = {p: Column.of(read[str(p)]) for p in range(width) if p not in (x, y)}
     return Points(points, table.lines[start:], others)
 
 

@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 
 from gpushape.io.entries import Entry, Opened
 from gpushape.io.items import Item, Part, Skipped
+from gpushape.io.parsing import yolo_layout
 from gpushape.io.pictures.decoding import SUFFIXES as PICTURES
 from gpushape.io.pictures.signatures import is_picture
 from gpushape.io.readers import (
     annotated,
     arrays,
+    cellpose,
     coco,
     geojson,
     imagej,
@@ -69,7 +71,7 @@ _GEOJSON = _text("json", "geojson", "geojsonl", "geojsons", "geojsonseq", "ndjso
 # A file goes to the first reader that has its suffix and recognises it. One that a user names, and
 # whose suffix is unknown, is offered to those that have "".
 READERS = (
-    Reader("a YOLO photo", PICTURES, yolo.pass_over, yolo.is_annotated),
+    Reader("a YOLO photo", PICTURES, yolo.pass_over, yolo_layout.is_annotated),
     Reader("an annotated picture", PICTURES, annotated.read, annotated.recognises),
     Reader("a picture", PICTURES, pictures.read),
     Reader("a picture", ("",), pictures.read, _begins_as_picture),
@@ -86,14 +88,21 @@ READERS = (
         panoptic.recognises,
         companions=panoptic.pictures_stamp,
     ),
-    Reader("COCO annotations", _JSON, coco.read, coco.recognises),
+    _streamed("COCO annotations", _JSON, coco.parts, coco.recognises),
     _map("a Shapefile", "shp"),
     _map("a GeoPackage", "gpkg"),
     _map("FlatGeobuf", "fgb"),
     Reader("an ImageJ ROI", ("roi",), imagej.read),
-    Reader("YOLO labels", ("txt",), yolo.read, yolo.holds_labels),
-    Reader("x-y text", _text("csv", "tsv", "xy", "dat", "txt"), xy.read),
-    Reader("TPS", _text("tps"), tps.read),
+    Reader(
+        "YOLO labels",
+        ("txt",),
+        yolo.read,
+        yolo_layout.holds_labels,
+        companions=yolo.description_stamp,
+    ),
+    _streamed("Cellpose outlines", _text("txt"), cellpose.parts, cellpose.recognises),
+    _streamed("x-y text", _text("csv", "tsv", "xy", "dat", "txt"), xy.parts),
+    _streamed("TPS", _text("tps"), tps.parts),
 )
 BY_SUFFIX = {s: [r for r in READERS if s in r.suffixes] for row in READERS for s in row.suffixes}
 COMPANION_SUFFIXES = {*maps.COMPANIONS, "gpkg-shm", "qix", "sbn", "sbx"}

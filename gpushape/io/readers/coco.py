@@ -1,49 +1,92 @@
-"""COCO instance annotations and bare results lists, with polygons or run lengths."""
+"""COCO instance annotations and bare results lists, with polygons or run lengths.
 
-from collections.abc import Iterator
+SA-1B's files are the same, but for their single `image`.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from gpushape.errors import InputError
 from gpushape.io.entries import Opened
-from gpushape.io.items import Item, Skipped, as_outline, attempt, record_ids
+from gpushape.io.items import PART_BYTES, Item, Part, are_ids, as_outline
+from gpushape.io.limits import MAX_IDS, check_limit
 from gpushape.io.parsing import runs
 from gpushape.io.parsing.drawn import drawn_items, size_of
+from gpushape.io.parsing.json_stream import Record
+from gpushape.io.parsing.records import in_parts
 from gpushape.io.pictures.objects import mask_items
 from gpushape.options import ReadOptions
 
 Json = dict[str, Any]
 
-_FIELDS = ("image_id", "category_id", "iscrowd", "score")
+_ARRAYS = ("annotations", "images", "categories")
+_FIELDS = ("image_id", "category_id", "iscrowd", "score", "predicted_iou", "stability_score")
 
 
 def recognises(entry: Opened) -> bool:
-    if isinstance(document := entry.json, dict):
-        return isinstance(document.get("annotations"), list)
-    return isinstance(document, list) and any(
-        "segmentation" in record or "image_id" in record for record in _records(document)
-    )
+    array, value, _ = entry.first_record
+    if array is None:
+        return isinstance(value.get("annotations"), list)
+    return array == "annotations" or (not array and bool({"segmentation", "image_id"} & {*value}))
 
 
-def read(entry: Opened, options: ReadOptions) -> Iterator[Item | Skipped]:
-    document = {"annotations": entry.json} if isinstance(entry.json, list) else entry.json
-    images = {str(image.get("id")): image for image in _records(document.get("images"))}
-    categories = {str(kind.get("id")): kind for kind in _records(document.get("categories"))}
-    annotations = _records(document["annotations"])
-    ids = record_ids(entry.name, [annotation.get("id") for annotation in annotations])
-    for id, annotation in zip(ids, annotations, strict=True):
-        image = images.get(str(annotation.get("image_id")), {})
-        category = categories.get(str(annotation.get("category_id")), {})
+def parts(entry: Opened, options: ReadOptions) -> Iterator[Part]:
+    """Images and categories may follow the annotations, so a large file is walked twice."""
+    kept = list(entry.json_records(*_ARRAYS)) if entry.size <= 4 * PART_BYTES else None
+    context, key = _Context(), options.id_field or "id"
+    survey = _annotations(map(context.note, kept or entry.json_records(*_ARRAYS)))
+    has_ids = are_ids((annotation.get(key) for annotation, _ in survey), options.id_field)
+    deque(survey, maxlen=0)
+
+    def records() -> Iterator[tuple[Any, ...]]:
+        annotations = _annotations(kept or entry.json_records(*_ARRAYS))
+        for number, (annotation, size) in enumerate(annotations):
+            id = f"{entry.name}#{annotation.get(key) if has_ids else number}"
+            yield size, id, annotation.get("segmentation"), *context.describe(annotation), options
+
+    return in_parts(segmentation_items, records())
+
+
+class _Context:
+    """What annotations refer to."""
+
+    def __init__(self) -> None:
+        self._images: dict[str, tuple[Any, Any, Any]] = {}  # name, width, height
+        self._categories: dict[str, Any] = {}
+        self._only_image: Json = {}
+
+    def note(self, record: Record) -> Record:
+        array, value, _ = record
+        if array is None and isinstance(value.get("image"), dict):
+            self._only_image = value["image"]
+            self._add_image(self._only_image.get("image_id"), self._only_image)
+        elif array == "images" and isinstance(value, dict):
+            self._add_image(value.get("id"), value)
+        elif array == "categories" and isinstance(value, dict):
+            self._categories[str(value.get("id"))] = value.get("name")
+        return record
+
+    def describe(self, annotation: Json) -> tuple[Json, Json]:
+        """Its picture's size, and its metadata."""
         fields = {key: annotation.get(key) for key in _FIELDS}
-        fields |= {"image": image.get("file_name"), "category": category.get("name")}
-        metadata = {key: value for key, value in fields.items() if value is not None}
-        yield from attempt(
-            segmentation_items, id, annotation.get("segmentation"), image, metadata, options
-        )
+        fields["image_id"] = annotation.get("image_id", self._only_image.get("image_id"))
+        fields["image"], width, height = self._images.get(str(fields["image_id"]), (None,) * 3)
+        fields["category"] = self._categories.get(str(fields["category_id"]))
+        return {"width": width, "height": height}, {
+            k: v for k, v in fields.items() if v is not None
+        }
+
+    def _add_image(self, id: Any, image: Json) -> None:
+        self._images[str(id)] = image.get("file_name"), image.get("width"), image.get("height")
+        check_limit(len(self._images), MAX_IDS, "images")
 
 
-def _records(values: Any) -> list[Json]:
-    """Keeps the places of records that are not objects, since a place may serve as an id."""
-    return [v if isinstance(v, dict) else {} for v in values] if isinstance(values, list) else []
+def _annotations(records: Iterable[Record]) -> Iterator[tuple[Json, int]]:
+    """Keeps the places of those that are not objects, since a place may serve as an id."""
+    for array, value, size in records:
+        if array in ("annotations", ""):
+            yield value if isinstance(value, dict) else {}, size
 
 
 def segmentation_items(

@@ -4,74 +4,78 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
 from gpushape.errors import InputError
 from gpushape.io.entries import Entry
-from gpushape.io.items import Item, Skipped, as_outline, attempt, record_ids
-from gpushape.io.limits import check_limit
+from gpushape.io.items import Item, Part, are_ids, as_outline
+from gpushape.io.limits import MAX_VERTICES, check_limit
+from gpushape.io.parsing.curves import rings_from
 from gpushape.io.parsing.polygons import nested, polygon_items
+from gpushape.io.parsing.records import in_parts
+from gpushape.io.placement import Placed, Placement
 from gpushape.options import ReadOptions
 
-Section = tuple[str, str, list[str]]  # KEY=value, and the lines under it
-
 _MAX_CURVES = 1000
-_KEY = re.compile(r"\s*([A-Za-z]\w*)\s*=(.*)")
+_MAX_SPECIMEN_BYTES = 32 * MAX_VERTICES
+_START = re.compile(r"^[ \t]*LM3?[ \t]*=", re.MULTILINE | re.IGNORECASE)
+_KEY = re.compile(r"^[ \t]*([A-Za-z]\w*)[ \t]*=(.*)", re.MULTILINE)
+_FIELDS = {"ID": "specimen", "IMAGE": "image", "COMMENT": "comment"}
 
 
-def read(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
-    specimens: list[list[Section]] = []
-    for line in entry.text().splitlines():
-        if "=" in line and (match := _KEY.match(line)):
-            key = match[1].upper()
-            if key in ("LM", "LM3"):
-                specimens.append([])
-            if specimens:
-                specimens[-1].append((key, match[2].strip(), []))
-        elif specimens:
-            specimens[-1][-1][2].append(line)
-    if not specimens:
+def parts(entry: Entry, options: ReadOptions) -> Iterator[Part]:
+    text = entry.text().replace("\r", "\n")
+    if not _START.search(text):
         raise InputError("it has no LM= line, with which every TPS record starts")
-    keys = [next((v for key, v, _ in sections if key == "ID"), None) for sections in specimens]
-    for id, sections in zip(record_ids(entry.name, keys), specimens, strict=True):
-        yield from attempt(_specimen, id, sections, options)
+    name = (options.id_field or "ID").upper().replace("SPECIMEN", "ID")
+    field = re.compile(rf"^[ \t]*{re.escape(name)}[ \t]*=(.*)", re.MULTILINE | re.IGNORECASE)
+
+    def specimens() -> Iterator[tuple[str | None, str]]:
+        for start, end in pairwise(chain((m.start() for m in _START.finditer(text)), [len(text)])):
+            found = field.search(text, start, end)
+            yield found and found[1].strip(), text[start:end]
+
+    has_ids = are_ids((key for key, _ in specimens()), options.id_field)
+    records = (
+        (len(specimen), f"{entry.name}#{key if has_ids else number}", specimen, options)
+        for number, (key, specimen) in enumerate(specimens())
+    )
+    return in_parts(_specimen, records)
 
 
-def _specimen(id: str, sections: list[Section], options: ReadOptions) -> Iterator[Item]:
-    fields = {key: value for key, value, _ in sections}
-    if "LM3" in fields:
-        raise InputError("its points are three-dimensional")
-    curves = [_curve(count, lines) for key, count, lines in sections if key == "POINTS"]
-    if not curves:
+def _specimen(id: str, text: str, options: ReadOptions) -> Iterator[Item]:
+    check_limit(len(text), _MAX_SPECIMEN_BYTES, "bytes in one specimen")
+    fields: dict[str, str] = {}
+    drawn: dict[str, list[np.ndarray]] = {"CURVES": [], "OUTLINES": []}
+    promised, kind, split = [], "CURVES", _KEY.split(text)
+    for key, value, body in zip(map(str.upper, split[1::3]), split[2::3], split[3::3], strict=True):
+        fields[key] = value = value.strip()
+        if "LM3" in fields:
+            raise InputError("its points are three-dimensional")
+        if key in drawn:
+            kind = key
+            promised.append(value)
+        elif key == "POINTS":
+            drawn[kind].append(_curve(value, body))
+            check_limit(sum(map(len, drawn.values())), _MAX_CURVES, "curves")
+    if not (count := sum(map(len, drawn.values()))):
         raise InputError("it has no outline: only CURVES and OUTLINES count, not landmarks")
-    check_limit(len(curves), _MAX_CURVES, "curves")
-    promised = [value for key, value, _ in sections if key in ("CURVES", "OUTLINES")]
-    if promised and sum(map(_count, promised)) != len(curves):
-        raise InputError(f"it announces {'+'.join(promised)} curves but has {len(curves)}")
+    if promised and sum(map(_count, promised)) != count:
+        raise InputError(f"it announces {'+'.join(promised)} curves but has {count}")
+    if not (rings := drawn["OUTLINES"] + rings_from(drawn["CURVES"])):
+        raise InputError("its curves do not form an outline: they leave a gap, or run inside it")
 
-    names = {"ID": "specimen", "IMAGE": "image", "COMMENT": "comment"}
-    metadata: dict[str, Any] = {name: fields[key] for key, name in names.items() if key in fields}
+    metadata: dict[str, Any] = {name: fields[key] for key, name in _FIELDS.items() if key in fields}
     with suppress(KeyError, ValueError):
         if math.isfinite(scale := float(fields["SCALE"].replace(",", "."))):
             metadata["scale"] = scale
-    rings = [as_outline(ring) * (1, options.y_sign("up")) for ring in _rings(curves, fields)]
-    return polygon_items(id, nested(rings), options.objects, metadata)
-
-
-def _rings(curves: list[np.ndarray], fields: dict[str, str]) -> Iterator[np.ndarray]:
-    """Outlines are closed already. Of curves, further loops count only where they close well."""
-    if "OUTLINES" in fields and "CURVES" not in fields:
-        yield from curves
-        return
-    ring, curves = _join(curves)
-    yield ring
-    while curves:
-        ring, curves = _join(curves)
-        steps = np.linalg.norm(ring - np.roll(ring, 1, axis=0), axis=1)
-        if len(ring) > 3 and steps[0] <= 2 * steps[1:].max():
-            yield ring
+    placement = Placement(y_sign=options.y_sign("up"))
+    polygons = nested([placement.apply(as_outline(ring)) for ring in rings])
+    for item in polygon_items(id, polygons, options.objects, {}):
+        yield item._replace(metadata=Placed(metadata, placement))
 
 
 def _count(text: str) -> int:
@@ -80,8 +84,8 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _curve(count: str, lines: list[str]) -> np.ndarray:
-    words = " ".join(lines).replace(",", ".").split()  # tpsDig writes the locale's decimal mark
+def _curve(count: str, body: str) -> np.ndarray:
+    words = body.replace(",", ".").split()  # tpsDig writes the locale's decimal mark
     if len(words) != 2 * _count(count) or not words:
         raise InputError(f"POINTS={count} is followed by {len(words)} numbers")
     try:
@@ -91,26 +95,3 @@ def _curve(count: str, lines: list[str]) -> np.ndarray:
     if not np.abs(curve).max() < 1e100:
         raise InputError("a coordinate is missing, infinite or absurdly large")
     return curve
-
-
-def _join(curves: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Chains curves end to end, from the widest, until closing the loop is the shortest step.
-
-    Returns the loop and the curves left over, such as the outline of an eye.
-    """
-    if len(curves) == 1:
-        return curves[0], []
-    rest = sorted(curves, key=lambda curve: np.ptp(curve, axis=0).sum())
-    chain = [rest.pop()]
-    ends = np.array([curve[[0, -1]] for curve in rest])  # [C,2,2]
-    for _ in rest:
-        gaps = np.linalg.norm(ends - chain[-1][-1], axis=2)
-        nearest, backwards = divmod(int(gaps.argmin()), 2)
-        closing = math.dist(chain[-1][-1], chain[0][0])
-        if closing == 0 or closing < gaps.min():
-            break
-        chain.append(rest[nearest][::-1] if backwards else rest[nearest])
-        ends[nearest] = np.inf
-    return np.concatenate(chain), [
-        c for c, end in zip(rest, ends, strict=True) if end[0, 0] < np.inf
-    ]

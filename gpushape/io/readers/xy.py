@@ -1,115 +1,104 @@
-"""Text or CSV with a point a row: one outline, or several told apart by ids or blank lines."""
+"""Text or CSV with a point a row: one outline, or several told apart by keys or blank lines."""
 
-import re
 from collections.abc import Iterator
-from statistics import mode
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import shapely
 
 from gpushape.errors import InputError
 from gpushape.io.entries import Entry
-from gpushape.io.items import Item, Skipped, as_outline, attempt, record_ids
-from gpushape.io.parsing.grouping import group_rows, is_in_runs
-from gpushape.io.parsing.planar import project
-from gpushape.io.parsing.tables import Table, is_number, parse_numeric, read_points, split_rows
+from gpushape.io.items import Item, Part, as_outline, record_ids
+from gpushape.io.maps.placing import DEGREES, placed_items
+from gpushape.io.parsing.grouping import group_rows
+from gpushape.io.parsing.layout import LONGITUDE, Layout, layout_of, names, place_of
+from gpushape.io.parsing.polygons import as_ring, polygon_items
+from gpushape.io.parsing.records import in_parts
+from gpushape.io.parsing.strays import refuse_stray, without_counts
+from gpushape.io.parsing.tables import Points, read_points, tables_in
+from gpushape.io.placement import Placed, Placement
 from gpushape.options import ReadOptions
 
-_LONGITUDE = "lon|long|lng|longitude"
-_AXES = (("x", "y"), (_LONGITUDE, "lat|latitude"), ("easting", "northing"), ("col|column", "row"))
-_TITLE_ROWS = 100
+_ELLIPSE = np.exp(2j * np.pi * np.arange(200) / 200).view(np.float64).reshape(-1, 2)
 
 
-def read(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
-    table = parse_numeric(entry.text())
-    header, start, (x, y) = _layout(table)
-    points, lines, columns = read_points(table, start, len(header), x, y)
-    others = [(header[place], cells) for place, cells in columns.items()]
-    keys, groups = group_rows(points, lines, others)
-    ids = [entry.name] if keys == [None] else record_ids(entry.name, keys)
-    in_degrees = _names(header[x], _LONGITUDE)
-    y_sign = options.y_sign("up" if in_degrees or _names(header[x], "easting") else "down")
-    named = {title: np.array(cells, object) for title, cells in others if title}
-    for id, group in zip(ids, groups, strict=True):
-        yield from attempt(_item, id, points[group], in_degrees, y_sign, _shared(named, group))
+def parts(entry: Entry, options: ReadOptions) -> Iterator[Part]:
+    tables = tables_in(entry)
+    layout = layout_of(first := next(tables), options.columns)
+    titles, start, x, y, keys = layout
+    points = without_counts(read_points(first, tables, start, len(titles), x, y))
+    own = [_id_column(options.id_field, layout)] if options.id_field else []
+    groups = group_rows(points, titles, (*keys, *own) if keys else (), own)
+    points = points if groups.order is None else _gathered(points, groups.order)
+
+    labels = points.others[own[0]].filled_down().at(groups.starts) if own else groups.keys
+    ids = [entry.name] if labels == [None] else record_ids(entry.name, labels, options.id_field)
+    fields = {titles[p]: c.shared(groups.starts) for p, c in points.others.items() if titles[p]}
+
+    def records() -> Iterator[tuple[Any, ...]]:
+        bounds = pairwise([*groups.starts.tolist(), len(points.xy)])
+        for number, (id, (a, b)) in enumerate(zip(ids, bounds, strict=True)):
+            metadata = {name: c[number] for name, c in fields.items() if c[number] is not None}
+            yield 20 * (b - a), id, points.xy[a:b], points.lines[a:b], metadata, kind, options
+
+    kind = _kind(layout)
+    return in_parts(_items, records())
 
 
-def _item(
-    id: str, points: np.ndarray, in_degrees: bool, y_sign: int, metadata: dict[str, Any]
+def _kind(layout: Layout) -> str:
+    title = layout.titles[layout.x]
+    if names(title, LONGITUDE):
+        return "degrees"
+    return "napari" if layout.is_naparis else "map" if names(title, "easting") else "plain"
+
+
+def _id_column(name: str, layout: Layout) -> int:
+    place = place_of(name, layout.titles)
+    if place is None or place in (layout.x, layout.y):
+        raise InputError(f"--id-field {name} gives no ids: there is no such column beside x and y")
+    return place
+
+
+def _gathered(points: Points, order: np.ndarray) -> Points:
+    others = {place: column.reordered(order) for place, column in points.others.items()}
+    return Points(points.xy[order], points.lines[order], others)
+
+
+def _items(
+    id: str,
+    points: np.ndarray,
+    lines: np.ndarray,
+    metadata: dict[str, Any],
+    kind: str,
+    options: ReadOptions,
 ) -> Iterator[Item]:
     outline = as_outline(points)
-    yield Item(id, (project(outline, outline) if in_degrees else outline) * (1, y_sign), metadata)
+    if kind == "napari":
+        outline = _drawn_in_napari(outline, metadata.get("shape-type"))
+    if kind == "degrees":
+        refuse_stray(np.unwrap(outline, period=360, axis=0), lines)
+        return placed_items(id, shapely.Polygon(outline), metadata, DEGREES, options)
+    refuse_stray(outline, lines)
+    placement = Placement(y_sign=options.y_sign("up" if kind == "map" else "down"))
+    outline = outline if placement.y_sign > 0 else placement.apply(outline)
+    if shapely.is_simple(as_ring(outline)) or _follows_pixels(outline):
+        return iter([Item(id, outline, Placed(metadata, placement))])
+    if len(outline) > 8 and abs(np.sign(np.diff(outline[:, 0])).sum()) == len(outline) - 1:
+        raise InputError("its x never turns back, so it is a graph and not an outline")
+    items = polygon_items(id, [[outline]], options.objects, {})
+    return (item._replace(metadata=Placed(metadata, placement)) for item in items)
 
 
-def _names(title: str, axis: str) -> bool:
-    """Whether a column's title is the axis, alone or as in "X (mm)", "pos_x" and "xCoord"."""
-    pattern = rf"([a-z]+[ _.])?({axis})(coord|coordinate|pos|[ _.(\[-].*)?"
-    return re.fullmatch(pattern, title.lower()) is not None
+def _drawn_in_napari(points: np.ndarray, kind: Any) -> np.ndarray:
+    if kind in ("line", "path"):
+        raise InputError(f"it is a {kind}, which has no area")
+    if kind == "ellipse" and len(points) == 4:  # the corners of its box
+        return points.mean(0) + _ELLIPSE @ (points[[1, 3]] - points[0]) / 2
+    return points
 
 
-def _layout(table: Table) -> tuple[list[str], int, tuple[int, int]]:
-    """The columns' titles ("" for none), the first row of data, and where x and y are."""
-    sample = table.rows(slice(0, None, len(table.texts) // 64 + 1))
-    data = [row for row in sample if sum(map(is_number, row)) >= 2] or sample
-    width = mode(map(len, data))
-    numeric = mode(tuple(map(is_number, row)) for row in data if len(row) == width)
-    above = table.rows(slice(_TITLE_ROWS))
-    patterns = [tuple(map(is_number, row[:width])) for row in above]
-    first = patterns.index(numeric) if numeric in patterns else 0
-
-    candidates = [(0, row) for row in split_rows(table.comments, table.separator)] + list(
-        enumerate(above[:first], 1)
-    )
-    for start, row in reversed(candidates):
-        header = [cell.strip() for cell in row]
-        if len(header) == width - 1 and not is_number(row[0] if row else ""):
-            header.insert(0, "")  # R gives its row names no title
-        axes = _named_axes(header) if len(header) >= width else None
-        if axes and all(place < width and numeric[place] for place in axes):
-            return header, start, axes
-
-    if first and len(above[first - 1]) == width and any(map(is_number, above[first - 1])):
-        first -= 1  # no title but a damaged point, to be reported with its line
-    if first < len(above) and [cell.strip() for cell in above[first]] == ["", "0", "1"]:
-        first += 1  # pandas' default titles
-    return [""] * width, first, _unnamed_axes(table, first, numeric)
-
-
-def _named_axes(header: list[str]) -> tuple[int, int] | None:
-    for axes in _AXES:
-        x, y = ([i for i, title in enumerate(header) if _names(title, axis)] for axis in axes)
-        if len(x) > 1 or len(y) > 1:
-            x, y = ([i for i in found if len(header[i]) == 1] for found in (x, y))
-        if len(x) == len(y) == 1 and x != y:
-            return x[0], y[0]
-    return None
-
-
-def _unnamed_axes(table: Table, start: int, numeric: tuple[bool, ...]) -> tuple[int, int]:
-    """Of more than two numeric columns, those that are neither ids nor counters."""
-    places = [place for place, holds_numbers in enumerate(numeric) if holds_numbers]
-    if len(places) > 2:
-        rows = table.rows(slice(start, None))
-        whole = [row for row in rows if len(row) == len(numeric) and is_number(row[places[0]])]
-        places = [p for p in places if not _is_bookkeeping([row[p].strip() for row in whole])]
-    if len(places) != 2:
-        raise InputError(
-            f"it is unclear which of its {len(numeric)} columns are x and y; "
-            "write one point a row, under a header such as id,x,y"
-        )
-    return places[0], places[1]
-
-
-def _is_bookkeeping(cells: list[str]) -> bool:
-    if is_in_runs(cells):
-        return True
-    if not all(cell.isdecimal() and len(cell) < 18 for cell in cells):
-        return False
-    counter = np.array([int(cell) for cell in cells])
-    return bool(counter[0] <= 1 and ((np.diff(counter) == 1) | (counter[1:] == counter[0])).all())
-
-
-def _shared(columns: dict[str, np.ndarray], rows: np.ndarray) -> dict[str, Any]:
-    """The values that all of an outline's rows agree on."""
-    values = {name: set(cells[rows].tolist()) - {""} for name, cells in columns.items()}
-    return {name: found.pop() for name, found in values.items() if len(found) == 1}
+def _follows_pixels(outline: np.ndarray) -> bool:
+    """A contour through the centres of pixels goes twice along a stalk that is one pixel wide."""
+    steps = np.abs(np.diff(outline, axis=0)).max(1)
+    return bool(not (outline % 1).any() and np.median(steps) <= 2 and np.ptp(outline) > 8)

@@ -1,0 +1,74 @@
+"""A table's column, kept as runs of equal cells so that an id costs nothing for each point."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+_TEXT = np.dtypes.StringDType()
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})")
+_DECIMAL = re.compile(r"[-+]?((0|[1-9][0-9]{0,17})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+_MISSING = {"", "NA", "N/A", "#N/A", "NaN", "nan", "null", "NULL"}
+
+
+class Column(NamedTuple):
+    starts: np.ndarray  # int32 [R]: the row at which each run begins
+    values: np.ndarray  # str [R]
+    rows: int
+
+    @classmethod
+    def of(cls, cells: Sequence[str] | np.ndarray) -> Self:
+        runs = cls(np.arange(len(cells), dtype=np.int32), np.asarray(cells, object), len(cells))
+        starts, values, rows = runs._merged()
+        return cls(starts, np.strings.strip(values.astype(_TEXT)), rows)
+
+    @classmethod
+    def cat(cls, blocks: Sequence[Self]) -> Self:
+        *offsets, rows = np.cumsum([0, *(block.rows for block in blocks)]).tolist()
+        starts = np.concatenate([b.starts + at for b, at in zip(blocks, offsets, strict=True)])
+        return cls(starts, np.concatenate([block.values for block in blocks]), rows)._merged()
+
+    @property
+    def has_gaps(self) -> bool:
+        return bool((self.values == "").any())
+
+    def distinct(self) -> int:
+        return len(set(self.values.tolist()))
+
+    def filled_down(self) -> Self:
+        """Spreadsheets write a merged cell's value in its first row only."""
+        return self._kept((self.values != "") | (self.starts == 0))._merged()
+
+    def reordered(self, order: np.ndarray) -> Self:
+        runs = self.starts.searchsorted(order, "right") - 1
+        starts = np.flatnonzero(np.diff(runs, prepend=-1)).astype(np.int32)
+        return type(self)(starts, self.values[runs[starts]], self.rows)._merged()
+
+    def at(self, rows: np.ndarray) -> list[str]:
+        return self.values[self.starts.searchsorted(rows, "right") - 1].tolist()
+
+    def shared(self, starts: np.ndarray) -> list[Any]:
+        """The one value within each stretch of rows, or None. Numbers are numbers, if all are."""
+        filled = np.flatnonzero(self.values != "")
+        ends = np.append(starts[1:], self.rows)
+        first = filled.searchsorted(self.starts.searchsorted(starts, "right") - 1)
+        count = filled.searchsorted(self.starts.searchsorted(ends)) - first
+        cells = np.full(len(starts), "", _TEXT)
+        cells[count == 1] = self.values[filled[first[count == 1]]]
+        return _typed(cells.tolist())
+
+    def _merged(self) -> Self:
+        return self._kept(np.append(True, self.values[1:] != self.values[:-1])[: self.rows])
+
+    def _kept(self, runs: np.ndarray) -> Self:
+        return self if runs.all() else type(self)(self.starts[runs], self.values[runs], self.rows)
+
+
+def _typed(cells: list[str]) -> list[Any]:
+    """A code such as 007 is text, and so is the rest of its column."""
+    present = set(cells) - _MISSING
+    for pattern, kind in ((_INTEGER, int), (_DECIMAL, float)):
+        if present and all(map(pattern.fullmatch, present)):
+            return [None if cell in _MISSING else kind(cell) for cell in cells]
+    return [cell or None for cell in cells]
