@@ -44,6 +44,8 @@ def test_an_npz_holds_mixed_shapes_and_columns_of_metadata(tmp_path):
     batch = io.load(tmp_path)
     assert batch.ids[2:] == ["a.npz#2", "b.npz#leaf", "b.npz#cells/0", "b.npz#cells/1"]
     assert batch.metadata[:2] == [{"label": "x", "w": 1}, {"label": "y", "w": None}]
+    assert io.load(tmp_path / "a.npz", io.ReadOptions(id_field="label")).ids[0] == "a.npz#x"
+    assert "no value" in reasons(tmp_path / "a.npz", id_field="w")["a.npz"]
 
 
 def test_a_large_stack_is_cut_into_entries_without_changing_ids(tmp_path):

@@ -177,6 +177,12 @@ def test_a_drawing_is_what_its_line_encloses(tmp_path, name):
     assert largest.several_objects == 1
 
 
+def test_a_thin_ring_with_nothing_in_it_keeps_its_hole(tmp_path):
+    ring = LEAF & ~ndimage.binary_erosion(LEAF, iterations=3)
+    path = save(grey(~ring), tmp_path / "a.png")
+    assert io.load(path, io.ReadOptions(objects="each")).contours.holes.tolist() == [1]
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_a_busy_photo_gets_a_message_whose_advice_works(tmp_path, seed):
     rng = np.random.default_rng(seed)

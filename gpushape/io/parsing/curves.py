@@ -13,7 +13,8 @@ _STEPS, _SHARE = 2, 0.1  # a gap may be so many of the longest steps, or this sh
 def rings_from(curves: list[np.ndarray]) -> list[np.ndarray]:
     """Nothing unless the widest curve is part of a ring. Others that are not are left out."""
     rings: list[np.ndarray] = []
-    curves = sorted(curves, key=lambda curve: np.ptp(curve, axis=0).sum())
+    if len(curves) > 1:
+        curves = sorted(curves, key=lambda curve: np.ptp(curve, axis=0).sum())
     while curves:
         chain, curves = _chain(curves)
         ring = np.concatenate(chain)
@@ -31,6 +32,8 @@ def rings_from(curves: list[np.ndarray]) -> list[np.ndarray]:
 def _chain(curves: list[np.ndarray]) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """From the last curve on, until closing the loop is the best step. Also returns the rest."""
     *rest, first = curves
+    if not rest:
+        return curves, []
     chain, steps = [first], _steps(first)
     length, longest = steps.sum(), steps.max(initial=0)
     ends = np.array([curve[[0, -1]] for curve in rest])  # [C,2,2]

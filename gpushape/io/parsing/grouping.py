@@ -83,7 +83,7 @@ class _Path:
     def cut_at_breaks(self, breaks: np.ndarray) -> np.ndarray:
         """Tells a blank line between two outlines from a stray one, by whether the pieces close."""
         starts = np.append(0, breaks)
-        if self.ends_outlines(starts).all():
+        if not len(breaks) or self.ends_outlines(starts).all():
             return starts
         (longest, *steps), (_, *gaps) = (measure.tolist() for measure in self.pieces(starts))
         kept = [0]

@@ -30,13 +30,12 @@ class Layout(NamedTuple):
 
 
 def layout_of(table: Table, columns: str | None) -> Layout:
-    sample = table.rows(slice(0, None, len(table.texts) // 64 + 1))
-    data = [row for row in sample if sum(map(is_number, row)) >= 2] or sample
+    sample = [*map(_pattern, table.rows(slice(0, None, len(table.texts) // 48 + 1)))]
+    data = [pattern for pattern in sample if sum(pattern) >= 2] or sample
     width = mode(map(len, data))
-    numeric = mode(tuple(map(is_number, row)) for row in data if len(row) == width)
+    numeric = mode(pattern for pattern in data if len(pattern) == width)
     above = table.rows(slice(_TITLE_ROWS))
-    patterns = [tuple(map(is_number, row[:width])) for row in above]
-    first = patterns.index(numeric) if numeric in patterns else 0
+    first = next((n for n, row in enumerate(above) if _pattern(row[:width]) == numeric), 0)
 
     comments = [(0, row) for row in split_rows(table.comments, table.separator)]
     headers = []  # the nearest to the data first
@@ -71,6 +70,10 @@ def place_of(name: str, titles: list[str]) -> int | None:
             return known.index(wanted)
     numbered = re.fullmatch(r"[1-9][0-9]{0,5}", name) and int(name) <= len(titles)
     return int(name) - 1 if numbered else None
+
+
+def _pattern(row: list[str]) -> tuple[bool, ...]:
+    return tuple(map(is_number, row))
 
 
 def _first_point(above: list[list[str]], first: int, width: int, separator: str) -> int:

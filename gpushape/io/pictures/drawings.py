@@ -2,8 +2,10 @@
 
 import numpy as np
 
+# How many times as much edge a drawing has as its outline. A bare ring has twice as much.
+BARE, MARKED, HATCHED = 0, 2.1, 6
+
 _THIN = 0.03  # a line's width, as a share of the side of a square of the area that it encloses
-_HATCHED = 6  # times as much edge as its outline has
 _ROWS = 32  # at which a picture is sampled
 
 
@@ -13,8 +15,8 @@ def may_be_hatched(mask: np.ndarray) -> bool:
     return bool(np.count_nonzero(rows[:, 1:] != rows[:, :-1]) >= 4 * _ROWS)
 
 
-def filled_in(mask: np.ndarray, hatched_only: bool) -> np.ndarray | None:
-    """The mask with the inside of each drawing set, or None if it has no drawing."""
+def filled_in(mask: np.ndarray, least: float) -> np.ndarray | None:
+    """The mask with the inside of each drawing set, or None if none has so much edge."""
     from scipy import ndimage
 
     paper, count = ndimage.label(np.pad(~mask, 1, constant_values=True))
@@ -32,6 +34,5 @@ def filled_in(mask: np.ndarray, hatched_only: bool) -> np.ndarray | None:
 
     ink, area, strokes = areas(mask), areas(enclosed), lengths(mask)
     drawn = (ink < _THIN * np.sqrt(area) * strokes) & (ink < 0.8 * area)
-    if hatched_only:
-        drawn &= strokes > _HATCHED * lengths(enclosed)
+    drawn &= strokes > least * lengths(enclosed)
     return mask | drawn[bodies] if area[drawn].sum() > area.sum() / 10 else None

@@ -10,7 +10,7 @@ from gpushape.errors import InputError
 from gpushape.geometry.arrays import layout
 from gpushape.geometry.channels import channels_last
 from gpushape.io.entries import Entry
-from gpushape.io.items import Item, Skipped, as_outline
+from gpushape.io.items import Item, Skipped, are_ids, as_outline
 from gpushape.io.limits import MAX_MEMBER_BYTES, MAX_PIXELS, check_limit
 from gpushape.io.pictures.labels import has_distinct_labels, is_label_image
 from gpushape.io.pictures.objects import split
@@ -51,8 +51,11 @@ def read(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
         }
         if entry.rows and entry.rows.stop > len(stack):
             raise InputError("it changed while it was being read")
+        keys = fields.get(options.id_field or "", range(len(stack)))
+        if options.id_field and stacked and key:  # a .npy file has no fields
+            are_ids(fields.get(options.id_field, [None]), options.id_field)
         for row in entry.rows or range(len(stack)):
-            id = f"{prefix}{mark}{row}" if stacked else prefix
+            id = f"{prefix}{mark}{keys[row]}" if stacked else prefix
             metadata = {field: values[row] for field, values in fields.items()}
             try:
                 yield from array_items(id, stack[row], options, metadata)

@@ -9,7 +9,7 @@ from gpushape.errors import InputError
 from gpushape.io.entries import Entry
 from gpushape.io.items import Item, Skipped
 from gpushape.io.pictures.decoding import Picture, is_jpeg, pages
-from gpushape.io.pictures.drawings import filled_in, may_be_hatched
+from gpushape.io.pictures.drawings import BARE, HATCHED, MARKED, filled_in, may_be_hatched
 from gpushape.io.pictures.foreground import separate
 from gpushape.io.pictures.labels import label_values
 from gpushape.io.pictures.objects import split
@@ -48,6 +48,6 @@ def _pixels(picture: Picture, options: ReadOptions) -> tuple[np.ndarray, bool]:
     scan = found.photo or (each and is_jpeg(picture))  # even in two tones, a JPEG mostly is one
     in_ink = found.polarity == "dark on light" and options.objects != "whole"
     if in_ink and (each or may_be_hatched(found.mask)):
-        filled = filled_in(found.mask, hatched_only=not each)
+        filled = filled_in(found.mask, HATCHED if not each else BARE if scan else MARKED)
         return (found.mask, scan) if filled is None else (filled, True)
     return found.mask, scan

@@ -19,41 +19,64 @@ from gpushape.io.parsing.records import in_parts
 from gpushape.io.placement import Placed, Placement
 from gpushape.options import ReadOptions
 
+Section = tuple[str, str, str]  # KEY=value, and the lines under it
+
 _MAX_CURVES = 1000
-_MAX_SPECIMEN_BYTES = 32 * MAX_VERTICES
-_START = re.compile(r"^[ \t]*LM3?[ \t]*=", re.MULTILINE | re.IGNORECASE)
-_KEY = re.compile(r"^[ \t]*([A-Za-z]\w*)[ \t]*=(.*)", re.MULTILINE)
+_MAX_KEYS = 100 * _MAX_CURVES
+_STARTS = ("LM", "LM3")
+_KEY = re.compile(r"\s*([A-Za-z]\w*)\s*")
 _FIELDS = {"ID": "specimen", "IMAGE": "image", "COMMENT": "comment"}
 
 
 def parts(entry: Entry, options: ReadOptions) -> Iterator[Part]:
     text = entry.text().replace("\r", "\n")
-    if not _START.search(text):
+    if not any(_specimens(text)):
         raise InputError("it has no LM= line, with which every TPS record starts")
     name = (options.id_field or "ID").upper().replace("SPECIMEN", "ID")
-    field = re.compile(rf"^[ \t]*{re.escape(name)}[ \t]*=(.*)", re.MULTILINE | re.IGNORECASE)
 
-    def specimens() -> Iterator[tuple[str | None, str]]:
-        for start, end in pairwise(chain((m.start() for m in _START.finditer(text)), [len(text)])):
-            found = field.search(text, start, end)
-            yield found and found[1].strip(), text[start:end]
+    def key_of(sections: list[Section]) -> str | None:
+        return next((value for key, value, _ in sections if key == name), None)
 
-    has_ids = are_ids((key for key, _ in specimens()), options.id_field)
+    has_ids = are_ids(map(key_of, _specimens(text)), options.id_field)
     records = (
-        (len(specimen), f"{entry.name}#{key if has_ids else number}", specimen, options)
-        for number, (key, specimen) in enumerate(specimens())
+        (
+            sum(len(body) for *_, body in s),
+            f"{entry.name}#{key_of(s) if has_ids else n}",
+            s,
+            options,
+        )
+        for n, s in enumerate(_specimens(text))
     )
     return in_parts(_specimen, records)
 
 
-def _specimen(id: str, text: str, options: ReadOptions) -> Iterator[Item]:
-    check_limit(len(text), _MAX_SPECIMEN_BYTES, "bytes in one specimen")
-    fields: dict[str, str] = {}
+def _specimens(text: str) -> Iterator[list[Section]]:
+    sections: list[Section] = []
+    for (_, end, key, value), (start, *_) in pairwise(chain(_keys(text), [(len(text), 0, "", "")])):
+        if key in _STARTS and sections:
+            yield sections
+            sections = []
+        if key in _STARTS or sections:
+            sections.append((key, value, text[end:start]))
+            check_limit(len(sections), _MAX_KEYS, "KEY=value lines in one specimen")
+    if sections:
+        yield sections
+
+
+def _keys(text: str) -> Iterator[tuple[int, int, str, str]]:
+    """Where each KEY=value line starts and ends. Looking for "=" skips the points unread."""
+    for value in re.finditer("=(.*)", text):
+        start = text.rfind("\n", 0, value.start()) + 1
+        if key := _KEY.fullmatch(text, start, value.start()):
+            yield start, value.end(), key[1].upper(), value[1].strip()
+
+
+def _specimen(id: str, sections: list[Section], options: ReadOptions) -> Iterator[Item]:
+    fields = {key: value for key, value, _ in sections}
     drawn: dict[str, list[np.ndarray]] = {"CURVES": [], "OUTLINES": []}
-    promised, kind, split = [], "CURVES", _KEY.split(text)
-    for key, value, body in zip(map(str.upper, split[1::3]), split[2::3], split[3::3], strict=True):
-        fields[key] = value = value.strip()
-        if "LM3" in fields:
+    promised, kind = [], "CURVES"
+    for key, value, body in sections:
+        if key == "LM3":
             raise InputError("its points are three-dimensional")
         if key in drawn:
             kind = key
@@ -85,7 +108,9 @@ def _count(text: str) -> int:
 
 
 def _curve(count: str, body: str) -> np.ndarray:
-    words = body.replace(",", ".").split()  # tpsDig writes the locale's decimal mark
+    check_limit(_count(count), MAX_VERTICES, "vertices")
+    # tpsDig writes the locale's decimal mark.
+    words = body.replace(",", ".").split(maxsplit=2 * MAX_VERTICES)
     if len(words) != 2 * _count(count) or not words:
         raise InputError(f"POINTS={count} is followed by {len(words)} numbers")
     try:
