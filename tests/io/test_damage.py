@@ -1,13 +1,21 @@
 """Damaged files give shapes or reasons: never a traceback, a warning or a hang."""
 
+import base64
+import gzip
 import json
 import os
 import random
+import tarfile
 import zipfile
 from io import BytesIO
 
+import geopandas
 import numpy as np
+import pyarrow
 import pytest
+import roifile
+import shapely
+from pyarrow import parquet
 from samples import F, blob, grey, letter, rows, save
 
 from gpushape import io
@@ -47,7 +55,63 @@ def archive(buffer):
         file.writestr("b.npy", written(lambda inner: np.save(inner, F)))
 
 
+PNG = written(lambda buffer: grey(letter()).save(buffer, "PNG"))
+LABELME = {
+    "shapes": [
+        {"label": "a", "group_id": 1, "points": RING, "flags": {}},
+        {
+            "label": "a",
+            "group_id": 1,
+            "shape_type": "mask",
+            "points": RING[:2],
+            "mask": base64.b64encode(PNG).decode(),
+        },
+        {"label": "b", "shape_type": "circle", "points": [[20, 20], [25, 20]]},
+        {"label": "c", "shape_type": "rectangle", "points": [[2, 2], [25, 20]]},
+    ],
+    "imageWidth": 90,
+    "imageHeight": 90,
+}
+PANOPTIC = {
+    "images": COCO["images"],
+    "annotations": [
+        {
+            "image_id": 1,
+            "file_name": "1.png",
+            "segments_info": [{"id": 2**24 - 1, "category_id": 1}],
+        }
+    ],
+    "categories": COCO["categories"],
+}
+SVG = b"""<svg viewBox="0 0 24 24" width="9mm"><g transform="rotate(9)" id="a">
+<path d="M2 2h9v9z" stroke="red" stroke-width="2"/></g><use href="#a" x="9"/></svg>"""
+
+
+def shard(buffer):
+    with tarfile.open(fileobj=buffer, mode="w") as file:
+        for name, content in (("a.png", PNG), ("a.cls", b"1"), ("a.json", b'{"a": 1}')):
+            (info := tarfile.TarInfo(name)).size = len(content)
+            file.addfile(info, BytesIO(content))
+
+
+def table(buffer):
+    columns = {"geometry": [shapely.Polygon(F).wkb] * 2, "id": [4, 5], "name": ["a", None]}
+    parquet.write_table(pyarrow.table(columns), buffer, compression="none")
+
+
+def map_file(buffer):
+    frame = geopandas.GeoDataFrame({"a": ["b"]}, geometry=[shapely.Polygon(F)], crs=4326)
+    frame.to_file(buffer, driver="FlatGeobuf")
+
+
 FILES = {
+    "a.tar": written(shard)[:4096],
+    "a.csv.gz": gzip.compress(rows(F).encode()),
+    "a.parquet": written(table),
+    "a.fgb": written(map_file),
+    "a.roi": roifile.ImagejRoi.frompoints(F, name="a").tobytes(),
+    "a.svg": SVG,
+    "labelme.json": json.dumps(LABELME).encode(),
     "a.csv": ("id,x,y\n" + rows(F, "a,{},{}\n") + rows(F, "b,{},{}\n")).encode(),
     "a.xy": (rows(blob(8), "{} {}\n") + "\n" + rows(F, "{} {}\n")).encode(),
     "a.tsv": ("lon;lat\n" + rows(F, "{};{}\n").replace(".", ",")).encode(),
@@ -59,7 +123,7 @@ FILES = {
     "a.npz": written(lambda buffer: np.savez_compressed(buffer, a=letter()[None], b=[1])),
     "a.zip": written(archive),
     "a.gif": written(lambda buffer: grey(letter()).save(buffer, "GIF")),
-    "a.png": written(lambda buffer: grey(letter()).save(buffer, "PNG")),
+    "a.png": PNG,
 }
 TOKENS = [*b'\n , ; " - e999 nan inf 1e308 = # \0 \xff 99999999999999999999'.split(b" "), b" "]
 VALUES = [None, True, -1, 0, 1e308, 10**400, 2.5, "", "x", "\ud800", [], [[]], {}, [None], RING]
@@ -86,7 +150,7 @@ def damage_values(value, rng):
 
 def check(path):
     batch = io.load(path)
-    assert batch.ids or batch.skipped or path.suffix == ".zip"
+    assert batch.ids or batch.skipped or path.suffix in (".zip", ".tar")
     assert len(set(batch.ids)) == len(batch.ids) == len(batch.contours)
     assert batch.contours.points.isfinite().all() and batch.contours.area.isfinite().all()
     assert all(skip.reason for skip in batch.skipped)
@@ -105,8 +169,9 @@ def test_damaged_bytes(tmp_path, name):
         check(path)
 
 
-@pytest.mark.parametrize("document", [COCO, GEOJSON])
+@pytest.mark.parametrize("document", [COCO, GEOJSON, LABELME, PANOPTIC])
 def test_damaged_json_values(tmp_path, document):
+    save(grey(letter()), tmp_path / "a/1.png")
     path = tmp_path / "a.json"
     for seed in range(2 * ROUNDS):
         path.write_text(json.dumps(damage_values(document, random.Random(seed))))
