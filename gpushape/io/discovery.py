@@ -96,14 +96,14 @@ def _archived(file: Entry) -> Found:
     copy = ARCHIVES[suffix_of(file.name)].make_copy(file.path)
     archive = archive_at(file.path, copy)
     root, prefix = (file.path, "") if file.is_source else (file.root, f"{file.name}/")
-    members = _members(Entry("", file.path, "", 0, root, copy=copy), archive, prefix)
+    members = _members(file._replace(root=root, copy=copy), archive, prefix)
     return with_sidecars(members) if archive.has_samples else members
 
 
 def _members(holder: Entry, container: Container, prefix: str) -> Found:
     for member in container.members():
         if isinstance(member, Skipped):
-            yield member
+            yield member._replace(id=member.id or holder.name)
             continue
         name, location = prefix + member.name, member.location
         path, inside = (

@@ -4,7 +4,7 @@ import io
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
-from functools import cached_property
+from functools import cached_property, partial
 from typing import IO, Any, NamedTuple
 
 from gpushape.errors import InputError
@@ -18,6 +18,7 @@ from gpushape.io.limits import MAX_JSON_BYTES, MAX_TEXT_BYTES, check_limit
 from gpushape.io.parsing.garbage import collection_paused
 from gpushape.io.parsing.json_stream import Record, json_records
 
+_KEPT_BYTES = 4 << 20
 _ARRAYS_OF_SHAPES = ("annotations", "features", "geometries", "shapes")
 
 
@@ -98,6 +99,12 @@ class Opened(Entry):
                 return json.loads(text, parse_constant=lambda _: None)
         except (ValueError, RecursionError) as error:
             raise InputError(f"it is not valid JSON: {error}") from None
+
+    def json_walks(self, *arrays: str) -> Callable[[], Iterable[Record]]:
+        """For going through `json_records` several times. A small file is parsed only once."""
+        if self.size > _KEPT_BYTES:
+            return partial(self.json_records, *arrays)
+        return list(self.json_records(*arrays)).copy
 
     @cached_property
     def first_record(self) -> Record:

@@ -7,7 +7,8 @@ MASK_NAME = re.compile(r"mask|seg|label|annot|matte|silhouette", re.IGNORECASE)
 
 _SUFFIX = re.compile(r"\.([^./\\]+(\.(gz|bz2|xz|zst))?)$")
 _CLUTTER = re.compile(
-    r"\.|~\$|(__MACOSX|@eaDir)$|(readme|licen[cs]e|copying|changelog|classes)(\.\w+)?\.txt$",
+    r"\.|~\$|(__MACOSX|@eaDir|data\.yaml|metadata\.jsonl)$"
+    r"|(readme|licen[cs]e|copying|changelog|classes)(\.\w+)?\.txt$",
     re.IGNORECASE,
 )
 

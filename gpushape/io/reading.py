@@ -8,11 +8,10 @@ from gpushape.io.entries import Entry, Opened
 from gpushape.io.faults import FILE_FAULTS, explain
 from gpushape.io.items import Item, Part, Skipped
 from gpushape.io.names import suffix_of
-from gpushape.io.readers import BY_SUFFIX, Reader
+from gpushape.io.readers import BY_SUFFIX, Parts, Reader
 from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 
-_WHOLE_BYTES = 256 << 10  # a smaller file is left whole, so that only its worker opens it
-_GZIP_RATIO = 16
+_GZIP_RATIO = 16  # a generous guess at how much text shrinks
 _RECORD_BYTES = 512  # what a record weighs at least, for the sake of its traced shape
 
 
@@ -27,7 +26,7 @@ def read(entry: Entry, options: ReadOptions = DEFAULT_OPTIONS) -> Iterator[Item 
             findings = reader.read(opened, options)
         for found in findings:
             if entry.fields and isinstance(found, Item):
-                found = found._replace(metadata={**entry.fields, **found.metadata})
+                found.metadata.update({**entry.fields, **found.metadata})
             yield found
         if found is None and not (entry.rows and (entry.rows.start or entry.more)):
             raise InputError("it holds no shapes")
@@ -43,14 +42,13 @@ def read_all(entries: Iterable[Entry | Skipped], options: ReadOptions) -> Iterat
 def pieces(entry: Entry, options: ReadOptions = DEFAULT_OPTIONS) -> Iterable[Entry]:
     """The entry, cut lazily into pieces that workers can share. Faults are left for `read`."""
     size = entry.size * (_GZIP_RATIO if is_gzipped(entry.location) else 1)
-    if entry.rows is not None or size < _WHOLE_BYTES:
-        return [entry]
-    if not any(reader.split or reader.parts for reader in _readers(entry)):
+    cuts = (r for r in _readers(entry) if size >= r.shared_from and (r.split or r.parts))
+    if entry.rows is not None or not any(cuts):
         return [entry]
     try:
         reader, opened = _reader_of(entry)
         if reader.parts:
-            return _carrying(entry, reader.parts(opened, options))
+            return _carrying(entry, _until_fault(reader.parts, opened, options))
         return [*reader.split(entry)] if reader.split else [entry]
     except FILE_FAULTS:
         return [entry]
@@ -66,7 +64,7 @@ def in_pieces(
 def _carrying(entry: Entry, parts: Iterator[Part]) -> Iterator[Entry]:
     """Each piece is held back until it is known whether another follows."""
     held, start = None, 0
-    for count, size, read_part in _until_fault(entry.name, parts):
+    for count, size, read_part in parts:
         if held:
             yield held._replace(more=True)
         rows, weight = range(start, start := start + count), max(size, count * _RECORD_BYTES)
@@ -74,11 +72,12 @@ def _carrying(entry: Entry, parts: Iterator[Part]) -> Iterator[Entry]:
     yield held or entry._replace(rows=range(0), read=list)
 
 
-def _until_fault(name: str, parts: Iterator[Part]) -> Iterator[Part]:
+def _until_fault(parts: Parts, entry: Opened, options: ReadOptions) -> Iterator[Part]:
+    """Nothing is read until the first part is asked for, since many files may be waiting."""
     try:
-        yield from parts
+        yield from parts(entry, options)
     except FILE_FAULTS as error:
-        yield Part.skipping(name, explain(error))
+        yield Part.skipping(entry.name, explain(error))
 
 
 def _reader_of(entry: Entry) -> tuple[Reader, Opened]:

@@ -4,7 +4,9 @@
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Any
 
 from gpushape.io.entries import Entry, Opened
@@ -15,44 +17,45 @@ from gpushape.io.readers import BY_SUFFIX, PICTURES
 
 _DESCRIBED = {*PICTURES, "npy", "npz", "svg"}
 _NUMBER = re.compile(r"[-+.]{0,2}\d[-+.\deE]*")
+_PHOTO_ROLES = ("", ".image", ".img", ".input", ".photo", ".rgb")
 _LARGEST_SIDECAR = 1 << 20
 
 
 def with_sidecars(members: Iterable[Entry | Skipped]) -> Iterator[Entry | Skipped]:
     """Takes the sidecars out of sorted members, and gives their content to what they describe."""
-    sample: list[Entry] = []
-    try:
-        for member in members:
-            if isinstance(member, Skipped):
-                yield member
-                continue
-            if sample and _split(member)[0] != _split(sample[0])[0]:
-                yield from _described(sample)
-                sample = []
-            sample.append(member)
-    except FILE_FAULTS:  # what came before the damage is still read
-        yield from _described(sample)
-        raise
-    yield from _described(sample)
+    for _, group in groupby(members, _start):
+        found = list(group)
+        yield from (member for member in found if isinstance(member, Skipped))
+        yield from _described([member for member in found if isinstance(member, Entry)])
 
 
-def _described(sample: list[Entry]) -> Iterator[Entry | Skipped]:
-    subjects = {file.name: file for file in sample if suffix_of(file.name) in _DESCRIBED}
-    masks = {name for name, file in subjects.items() if MASK_NAME.search(_split(file)[1])}
-    sidecars = {file.name: _fields(file) if subjects else None for file in sample}
-    fields = {name: value for found in sidecars.values() for name, value in (found or {}).items()}
-    for file in sample:
+def _described(files: list[Entry]) -> Iterator[Entry | Skipped]:
+    """Names with more dots may start alike and yet be many samples, such as `leaf.1.png`."""
+    subjects = {file.name: _split(file) for file in files if suffix_of(file.name) in _DESCRIBED}
+    stems = {stem for key, role in subjects.values() for stem in (key, key + role)}
+    masked = {key for key, role in subjects.values() if MASK_NAME.search(role)}
+    fields: dict[str, dict[str, Any]] = defaultdict(dict)
+    others = []
+    for file in files:
+        key, role = _split(file)
+        stem = key + role if key + role in stems else key
+        if stem in stems and (found := _fields(file, file.name[len(stem) + 1 :])) is not None:
+            fields[stem] |= found
+        else:
+            others.append(file)
+    for file in others:
+        key, role = _split(file)
         if file.name not in subjects:
-            yield from [file] * (sidecars[file.name] is None)
-        elif masks and file.name not in masks:
+            yield file
+        elif key in masked and role.lower() in _PHOTO_ROLES:
             yield Skipped(file.name, "a photo whose shapes are read from its sample's mask instead")
         else:
-            yield file._replace(fields=fields)
+            yield file._replace(fields=fields[key] | fields[key + role])
 
 
-def _fields(file: Entry) -> dict[str, Any] | None:
+def _fields(file: Entry, kind: str) -> dict[str, Any] | None:
     """What a sidecar says, or None if the file is none. A damaged one is left for its reader."""
-    suffix, kind = suffix_of(file.name), _split(file)[1]
+    suffix = suffix_of(file.name)
     if suffix not in ("json", "cls", "txt") or file.size > _LARGEST_SIDECAR:
         return None
     try:
@@ -71,8 +74,15 @@ def _fields(file: Entry) -> dict[str, Any] | None:
     return None if numbers >= max(5, len(words) / 2) else {kind: text}  # points, or YOLO labels
 
 
+def _start(member: Entry | Skipped) -> tuple[str, str] | None:
+    if isinstance(member, Skipped):
+        return None
+    folder, _, name = member.name.rpartition("/")
+    return folder, name.partition(".")[0]
+
+
 def _split(file: Entry) -> tuple[str, str]:
-    """The sample's key, and what follows its dot."""
-    folder, _, name = file.name.rpartition("/")
-    stem, _, kind = name.partition(".")
-    return f"{folder}/{stem}", kind
+    """`1.mask.png` has the key `1` and the role `.mask`."""
+    stem = file.name.rpartition(".")[0]
+    key, dot, role = stem.rpartition(".")
+    return (key, dot + role) if dot and role.replace("_", "").isalpha() else (stem, "")

@@ -126,6 +126,19 @@ def test_a_samples_sidecars_are_its_metadata(tmp_path):
     assert not batch.passed_over
 
 
+def test_names_with_several_dots_keep_their_own_sidecars(tmp_path):
+    stems = ["Q.alba", "Q.robur", "leaf.1", "leaf.1.5", "v1.0/a"]
+    members = {f"{stem}.png": encoded(0) for stem in stems} | {
+        f"{s}.json": {"of": s} for s in stems
+    }
+    batch = io.load(
+        shard(tmp_path / "a.tar", members | {"leaf.1.caption.txt": "a", "leaf.2.cls": "1"})
+    )
+    expected = {f"{stem}.png": {"of": stem} for stem in stems}
+    expected["leaf.1.png"]["caption.txt"] = "a"
+    assert dict(zip(batch.ids, batch.metadata, strict=True)) == expected
+
+
 def test_an_edited_sidecar_reaches_the_index(tmp_path):
     index = ShapeIndex()
     for number in "12":

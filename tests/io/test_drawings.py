@@ -90,9 +90,7 @@ def test_an_svg_shows_what_it_embeds_but_opens_no_file(tmp_path, element):
         "feImage": svg(
             f'<filter id="f"><feImage href="{other}"/></filter><rect {size} filter="url(#f)"/>'
         ),
-        "nested": svg(
-            f'<image href="data:image/svg+xml;base64,{nested}" {size}/>'
-        ),
+        "nested": svg(f'<image href="data:image/svg+xml;base64,{nested}" {size}/>'),
         "entity": f'<!DOCTYPE svg [<!ENTITY e SYSTEM "{inner}">]>{svg("&e;")}',
     }
     assert not io.load(write(tmp_path / "a.svg", texts[element])).ids

@@ -307,7 +307,11 @@ def test_a_shapefile_as_it_comes(tmp_path, packing):
 
 def test_a_shapefile_without_its_companions(tmp_path):
     path = saved(town(), tmp_path / "a.shp")
-    path.with_suffix(".dbf").unlink()
+    path.with_suffix(".cpg").unlink()
+    table = path.with_suffix(".dbf")
+    table.write_bytes(table.read_bytes().replace("é1".encode(), "é1 ".encode("cp1252")))
+    assert [fields["name"] for fields in io.load(path).metadata] == ["é0", "\\xe91", "é2"]
+    table.unlink()
     assert io.load(path).metadata == [{}] * 3
     path.with_suffix(".shx").unlink()
     assert ".shx file is missing" in reasons(path)["a.shp"]
@@ -347,7 +351,7 @@ def test_a_missing_extra_names_its_install_command(tmp_path, monkeypatch, name, 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_a_large_map_is_shared_among_workers_in_parts(tmp_path, suffix):
-    plans = [shapely.Polygon(blob(12, n)) for n in range(2100)]
+    plans = [shapely.Polygon(blob(36, n)) for n in range(2100)]
     path = saved(town(plans=plans), tmp_path / f"a.{suffix}")
     pieces = list(io.pieces(*io.discover(path)))
     assert len(pieces) > 2 and [piece.more for piece in pieces][-2:] == [True, False]

@@ -48,11 +48,20 @@ def saved(tmp_path, columns, metadata=None, **settings):
 
 
 @pytest.mark.parametrize(
-    "encode", [png, picture, runs, text_runs, listed_runs, lambda mask: json.dumps(text_runs(mask))]
+    "encode",
+    [
+        png,
+        picture,
+        np.ndarray.tolist,
+        runs,
+        text_runs,
+        listed_runs,
+        lambda mask: json.dumps(text_runs(mask)),
+    ],
 )
 def test_a_column_of_masks_gives_what_tracing_them_gives(tmp_path, encode):
     cells = [None] * 40 + [*map(encode, MASKS)]
-    batch = io.load(saved(tmp_path, {"n": range(43), "shape": cells}, row_group_size=7))
+    batch = io.load(saved(tmp_path, {"n": range(43), "mask": cells}, row_group_size=7))
     assert batch.ids == [f"a.parquet#{n}" for n in (40, 41, 42)]
     assert [fields["n"] for fields in batch.metadata] == [40, 41, 42]
     assert torch.allclose(batch.contours.points, trace(MASKS).points)
@@ -66,6 +75,7 @@ def test_a_column_of_masks_gives_what_tracing_them_gives(tmp_path, encode):
         ("geom", shapely.Polygon(F).wkb_hex),
         ("geom", shapely.to_wkb(shapely.force_3d(shapely.Polygon(F)), byte_order=0, flavor="iso")),
         ("segmentation", [F.ravel().tolist()]),
+        ("outline", F.tolist()),
     ],
 )
 def test_a_column_of_polygons(tmp_path, name, cell):

@@ -48,7 +48,7 @@ class Encoder:
     def encode(self, entries: Iterable[Entry | Skipped], device: torch.device) -> Iterator[Encoded]:
         size = _BATCH_ROWS[device.type]
         for batch in stream(entries, self.options, self.workers, size, digests=True):
-            texts = [metadata_text(fields) if fields else None for fields in batch.metadata]
+            texts = list(map(metadata_text, batch.metadata))
             rows = Rows.encode(self.model, batch.contours.to(device), batch.ids, texts)
             summary = Summary(several_objects=batch.several_objects, skipped=batch.skipped)
             yield Encoded(batch.receipts, rows, summary)

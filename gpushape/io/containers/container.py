@@ -27,7 +27,7 @@ class Container(ABC):
 
     @abstractmethod
     def members(self) -> Iterator[Member | Skipped]:
-        """Its files but for clutter, sorted by name."""
+        """Its files but for clutter, sorted by name. A fault without an id is its own."""
 
     @abstractmethod
     def holds(self, location: str) -> bool: ...

@@ -68,7 +68,7 @@ class Tar(Archive):
     def members(self) -> Iterator[Member | Skipped]:
         yield from sorted_members(self._spans)
         if not self._is_whole:
-            raise InputError(f"it is cut off or damaged after {len(self._spans):,} files")
+            yield Skipped("", f"it is cut off or damaged after {len(self._spans):,} files")
 
     def holds(self, location: str) -> bool:
         return location in self._spans

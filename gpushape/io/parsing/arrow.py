@@ -1,8 +1,8 @@
 """From Arrow's batches, as Parquet and GDAL give them, to metadata and geometries."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ import shapely
 
 from gpushape.errors import InputError
 from gpushape.io.items import PART_BYTES, PART_RECORDS, Item
-from gpushape.io.maps.placing import placed_items
+from gpushape.io.maps.placing import guess_crs, placed_items
 from gpushape.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -38,9 +38,12 @@ def values_of(column: "pa.Array") -> list[Any]:
     with arrow_faults():
         if pa.types.is_timestamp(kind := column.type):  # Python's have no nanoseconds
             column = column.cast(pa.timestamp("us", kind.tz), safe=False)
-        values = column.to_pylist()
-    is_plain = pa.types.is_integer(kind) or pa.types.is_string(kind)
-    return values if is_plain else [v if isinstance(v, bytes) else plain(v) for v in values]
+        if pa.types.is_string(kind):  # a Shapefile may cut a letter in half, or name no encoding
+            texts = column.view(pa.binary()).to_pylist()
+            return [
+                text if text is None else text.decode(errors="backslashreplace") for text in texts
+            ]
+        return [v if isinstance(v, bytes) else plain(v) for v in column.to_pylist()]
 
 
 def plain(value: Any) -> Any:
@@ -56,19 +59,29 @@ def plain(value: Any) -> Any:
     return value.isoformat() if hasattr(value, "isoformat") else str(value)
 
 
-def geometries_of(cells: Sequence[bytes | str | None]) -> np.ndarray:
-    """From WKB, with None for what is missing or damaged. Rings that were left open are closed."""
-    with np.errstate(invalid="ignore"):
-        return shapely.from_wkb(np.array(cells, object), on_invalid="fix")
+def from_wkb(cell: bytes | str | None) -> shapely.Geometry | None:
+    """Rings that were left open are closed."""
+    try:
+        with np.errstate(invalid="ignore"):
+            return shapely.from_wkb(cell, on_invalid="fix")
+    except NotImplementedError:
+        raise InputError("its geometry has arcs; save it as polygons") from None
 
 
 def wkb_items(
     id: str, cell: bytes | str | None, fields: dict[str, Any], crs: str | None, options: ReadOptions
 ) -> Iterator[Item]:
-    [geometry] = geometries_of([cell])
-    if cell and geometry is None:
+    if (geometry := from_wkb(cell)) is None and cell:
         raise InputError("its geometry is damaged")
     return placed_items(id, geometry, fields, crs, options)
+
+
+def guess_wkb_crs(cells: Iterable[bytes | str | None], options: ReadOptions) -> str | None:
+    geometries = []
+    for cell in cells:
+        with suppress(InputError):
+            geometries.append(from_wkb(cell))
+    return guess_crs(np.array(geometries, object), options)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from gpushape.io.entries import Entry, Opened
-from gpushape.io.items import Item, Part, Skipped
+from gpushape.io.items import PART_BYTES, Item, Part, Skipped
 from gpushape.io.parsing import yolo_layout
 from gpushape.io.pictures.decoding import SUFFIXES as PICTURES
 from gpushape.io.pictures.signatures import is_picture
@@ -38,6 +38,7 @@ class Reader(NamedTuple):
     # Workers share a large file: each reads its own rows, or is handed records that were read.
     split: Callable[[Entry], Iterable[Entry]] | None = None
     parts: Parts | None = None
+    shared_from: int = PART_BYTES  # a smaller file is left whole, and only its worker opens it
     companions: Callable[[Entry], str] | None = None  # a stamp of the other files that it reads
 
 
@@ -78,7 +79,7 @@ READERS = (
     Reader("SVG", (*_text("svg"), "svgz"), svg.read),
     Reader("a NumPy stack", ("npy",), arrays.read, split=arrays.cut_stack),
     Reader("NumPy arrays", ("npz",), arrays.read),
-    _streamed("Parquet", ("parquet", "geoparquet", "pq"), parquet.parts),
+    _streamed("Parquet", ("parquet", "geoparquet", "pq"), parquet.parts, shared_from=0),
     _streamed("GeoJSON", _GEOJSON, geojson.parts, geojson.recognises),
     Reader("LabelMe", _JSON, labelme.read, labelme.recognises),
     _streamed(

@@ -1,4 +1,4 @@
-"""The shapes in one cell of a table: a picture, a COCO segmentation or WKB, or a list of such."""
+"""The shapes in a table's cell: a picture, a COCO segmentation, an array or WKB, or several."""
 
 import json
 import re
@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from io import BytesIO
 from typing import Any, Literal
 
+import numpy as np
+
 from gpushape.errors import InputError
 from gpushape.io.items import Item, Skipped, attempt
 from gpushape.io.parsing import arrow
 from gpushape.io.pictures.signatures import is_picture
+from gpushape.io.readers.arrays import array_items
 from gpushape.io.readers.coco import segmentation_items
 from gpushape.io.readers.pictures import file_items
 from gpushape.options import ReadOptions
@@ -17,6 +20,7 @@ from gpushape.options import ReadOptions
 Kind = Literal["picture", "segmentation", "geometry"]
 
 _SHAPE_KEYS = ("segmentation", "mask", "rle")
+_SHAPES_NAME = re.compile("segment|polygon|annotation|object|mask|outline|contour", re.IGNORECASE)
 _HEX_WKB = re.compile(r"0[01]([0-9A-Fa-f]{2}){20,}")
 
 
@@ -34,7 +38,7 @@ def may_hold_shapes(leaf: Any) -> bool:
 
 
 def kind_of(value: Any, column: str = "segmentation") -> Kind | None:
-    """Lists of numbers could be anything, so they count as polygons only under a fitting name."""
+    """Lists of numbers could be anything, so they count only under a fitting name."""
     match value:
         case bytes() if is_picture(value):
             return "picture"
@@ -44,10 +48,10 @@ def kind_of(value: Any, column: str = "segmentation") -> Kind | None:
             return "segmentation"
         case str() if value.startswith("{") and '"counts"' in value:
             return "segmentation"
-        case [[int() | float(), *_], *_] if re.search("segment|polygon|annotation|object", column):
+        case [[int() | float(), *_], *_] if _SHAPES_NAME.search(column):
             return "segmentation"
         case bytes() | str() if isinstance(value, bytes) or _HEX_WKB.fullmatch(value):
-            return "geometry" if arrow.geometries_of([value])[0] is not None else None
+            return "geometry" if arrow.from_wkb(value) is not None else None
     return None
 
 
@@ -92,7 +96,20 @@ def _items(
                 raise InputError("its run lengths are not valid JSON") from None
         case {"counts": bytes(counts)}:  # as pycocotools gives them
             value = value | {"counts": counts.decode("latin-1")}
+        case [[_, *_], *_] if (array := _as_array(value)) is not None:
+            return array_items(id, array, options, metadata)
     return segmentation_items(id, value, metadata, metadata, options)
+
+
+def _as_array(rows: list[Any]) -> np.ndarray | None:
+    """Points [P,2] or a mask [H,W]. COCO's polygons are few, or else differ in length."""
+    if len({len(row or ()) for row in rows}) > 1 or not (len(rows[0]) == 2 or len(rows) >= 8):
+        return None
+    array = np.array(rows)
+    if array.dtype.kind not in "biuf" or array.ndim != 2:
+        raise InputError("its lists hold something other than numbers")
+    is_mask = array.max() <= 1 or np.mean(array == 0) > 0.1
+    return array if array.shape[1] == 2 or is_mask else None
 
 
 def _shape_key(value: Any) -> str | None:

@@ -9,18 +9,17 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
 
-from gpushape.compute.chunks import chunks
 from gpushape.errors import InputError
 from gpushape.io.entries import Opened
-from gpushape.io.items import PART_BYTES, PART_RECORDS, Item, Part, Skipped, are_ids, attempt
+from gpushape.io.items import Item, Part, are_ids
 from gpushape.io.maps.placing import DEGREES, crs_name, placed_items
 from gpushape.io.parsing.json_stream import Record
+from gpushape.io.parsing.records import in_parts
 from gpushape.options import ReadOptions
 
 _ARRAYS = ("features", "geometries")
@@ -44,19 +43,19 @@ def recognises(entry: Opened) -> bool:
 
 def parts(entry: Opened, options: ReadOptions) -> Iterator[Part]:
     """A first pass settles what holds for the whole file: its ids and its reference system."""
-    kept = list(entry.json_records(*_ARRAYS)) if entry.size <= 4 * PART_BYTES else None
-    survey = _Survey()
-    features = _features(map(survey.note, kept or entry.json_records(*_ARRAYS)), options.id_field)
+    walk, survey = entry.json_walks(*_ARRAYS), _Survey()
+    features = _features(map(survey.note, walk()), options.id_field)
     has_ids = are_ids((feature.key for feature in features), options.id_field)
     deque(features, maxlen=0)
     if survey.from_qupath and options.y_axis == "auto":
         options = replace(options, y_axis="down")
     crs = survey.crs(options)
 
-    features = _features(kept or entry.json_records(*_ARRAYS), options.id_field)
-    named = ((f"{entry.name}#{f.key if has_ids else n}", f) for n, f in enumerate(features))
-    for run in chunks(named, PART_RECORDS, lambda pair: pair[1].size, PART_BYTES):
-        yield Part(len(run), sum(f.size for _, f in run), partial(_read, run, crs, options))
+    records = (
+        (feature.size, f"{entry.name}#{feature.key if has_ids else number}", feature, crs, options)
+        for number, feature in enumerate(_features(walk(), options.id_field))
+    )
+    return in_parts(_items, records)
 
 
 class _Survey:
@@ -129,13 +128,6 @@ def _features(records: Iterable[Record], id_field: str | None) -> Iterator[_Feat
         own = feature.get("id")
         key = properties.get(id_field, own if id_field == "id" else None) if id_field else own
         yield _Feature(key, geometry, properties, size)
-
-
-def _read(
-    features: list[tuple[str, _Feature]], crs: str | None, options: ReadOptions
-) -> Iterator[Item | Skipped]:
-    for id, feature in features:
-        yield from attempt(_items, id, feature, crs, options)
 
 
 def _items(id: str, feature: _Feature, crs: str | None, options: ReadOptions) -> Iterator[Item]:

@@ -13,7 +13,7 @@ from gpushape.errors import InputError
 from gpushape.io.entries import Entry
 from gpushape.io.extras import import_extra
 from gpushape.io.items import Item, Part, Skipped, are_ids, attempt
-from gpushape.io.maps.placing import crs_name, guess_crs
+from gpushape.io.maps.placing import crs_name
 from gpushape.io.names import suffix_of
 from gpushape.io.parsing import arrow
 from gpushape.options import ReadOptions
@@ -46,14 +46,13 @@ def parts(entry: Entry, options: ReadOptions) -> Iterator[Part]:
             layers = [(name, kind) for name, kind in pyogrio.list_layers(path) if kind]
         for layer, kind in layers:
             name = entry.name if len(layers) == 1 else f"{entry.name}#{layer}"
+            if "Point" in kind or "LineString" in kind:
+                yield Part.skipping(name, f"it is a layer of {kind} features, which have no area")
+                continue
             try:
-                if "Point" in kind or "LineString" in kind:
-                    raise InputError(f"it is a layer of {kind} features, which have no area")
                 yield from _layer(entry, path, layer, name, options)
-            except InputError as error:
-                if name == entry.name:
-                    raise
-                yield Part.skipping(name, str(error))
+            except InputError as error:  # under the file's name, so that an index keeps its shapes
+                yield Part.skipping(entry.name, f"layer {layer}: " * (len(layers) > 1) + str(error))
 
 
 def _companions(entry: Entry) -> list[str]:
@@ -82,7 +81,7 @@ def _layer(entry: Entry, path: str, layer: str, name: str, options: ReadOptions)
             with _gdal(path):
                 cells = pyogrio.raw.read(path, layer, columns=[], fids=fids)[2].tolist()
         if number == 0:
-            crs = crs_name(crs) if crs else guess_crs(arrow.geometries_of(cells), options)
+            crs = crs_name(crs) if crs else arrow.guess_wkb_crs(cells, options)
         ids = [f"{prefix}{key}" for key in (arrow.values_of(batch[field]) if field else fids)]
         size = batch.nbytes + sum(map(len, filter(None, cells)))
         yield Part(len(ids), size, partial(_read, ids, cells, batch, shared, crs, options))
@@ -97,13 +96,13 @@ def _batches(
         with _gdal(path):
             opened = pyogrio.open_arrow(path, layer, return_fids=True, use_pyarrow=True, **settings)
             _, reader = stack.enter_context(opened)
+            end = len(reader.schema.names) - settings.get("read_geometry", True)
         while True:
             with _gdal(path):
                 batch = next(reader, None)
             if batch is None:
                 return
             # GDAL puts the numbers first and the geometry last; attributes may share their names.
-            end = batch.num_columns - settings.get("read_geometry", True)
             cells = [cell for column in batch.columns[end:] for cell in column.to_pylist()]
             yield batch[0].to_pylist(), cells, batch.select(range(1, end))
 
@@ -149,5 +148,9 @@ def _gdal(path: str) -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
+    except UnicodeDecodeError:
+        raise InputError(
+            "its field names are not UTF-8; state their encoding, such as CP1252, in a .cpg file"
+        ) from None
     except Exception as error:
         raise InputError(f"it cannot be read: {str(error).replace(path, 'the file')}") from None

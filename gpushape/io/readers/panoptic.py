@@ -1,7 +1,7 @@
 """COCO panoptic: a JSON file lists each picture's segments, and a PNG paints their ids."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from gpushape.errors import InputError
 from gpushape.io.entries import Entry, Opened
 from gpushape.io.faults import FILE_FAULTS, explain
 from gpushape.io.items import Item, Part, Skipped, are_ids, attempt, record_ids
+from gpushape.io.parsing.json_stream import Record
 from gpushape.io.pictures.colours import colours_of
 from gpushape.io.pictures.objects import mask_items
 from gpushape.options import ReadOptions
@@ -37,10 +38,11 @@ def pictures_stamp(entry: Entry) -> str:
     return ":".join(map(entry.container.folder_stamp, _folders(entry)))
 
 
-def parts(entry: Entry, options: ReadOptions) -> Iterator[Part]:
+def parts(entry: Opened, options: ReadOptions) -> Iterator[Part]:
     """A segment is named by its image and its id, since COCO uses an id in many images."""
     images, categories, image_ids = {}, {}, []
-    for array, value in _records(entry):
+    walk = entry.json_walks("images", "annotations", "categories")
+    for array, value in _objects(walk()):
         if array == "images":
             images[str(value.get("id"))] = value.get("file_name")
         elif array == "categories":
@@ -50,7 +52,7 @@ def parts(entry: Entry, options: ReadOptions) -> Iterator[Part]:
     ids = list(record_ids(entry.name, image_ids))
 
     def pictures() -> Iterator[_Picture]:
-        annotations = (value for array, value in _records(entry) if array == "annotations")
+        annotations = (value for array, value in _objects(walk()) if array == "annotations")
         for id, annotation in zip(ids, annotations, strict=False):
             image_id, listed = annotation.get("image_id"), annotation.get("segments_info")
             shared = {"image": images.get(str(image_id)), "image_id": image_id}
@@ -64,8 +66,7 @@ def parts(entry: Entry, options: ReadOptions) -> Iterator[Part]:
         yield Part(len(run), len(run) * _PICTURE_BYTES, partial(_read, Entry(*entry), run, options))
 
 
-def _records(entry: Entry) -> Iterator[tuple[str | None, Json]]:
-    records = entry.json_records("images", "annotations", "categories")
+def _objects(records: Iterable[Record]) -> Iterator[tuple[str | None, Json]]:
     return ((array, value) for array, value, _ in records if isinstance(value, dict))
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from gpushape.errors import InputError
 from gpushape.io.entries import Entry
 from gpushape.io.items import PART_RECORDS, Item, Part, Skipped, are_ids, attempt
-from gpushape.io.maps.placing import DEGREES, crs_name, guess_crs
+from gpushape.io.maps.placing import DEGREES, crs_name
 from gpushape.io.names import MASK_NAME
 from gpushape.io.parsing import arrow
 from gpushape.io.readers import cells
@@ -127,9 +127,10 @@ def _crs(table: "ParquetFile", column: str, first: list[Any], options: ReadOptio
     if not isinstance(stated, dict):
         stated = json.loads(_leaves(table, column)[0].logical_type.to_json())
         stated = stated if stated.get("Type") in ("Geometry", "Geography") else {"crs": None}
-    if (crs := stated.get("crs", DEGREES)) is None:
-        geometries = [v for cell in first for _, v, _ in cells.unpacked(cell)]
-        return guess_crs(arrow.geometries_of(geometries), options)
+    if (crs := stated.get("crs", DEGREES)) in (None, "srid:0"):
+        return arrow.guess_wkb_crs(
+            (v for cell in first for _, v, _ in cells.unpacked(cell)), options
+        )
     return crs_name(
         json.dumps(crs) if isinstance(crs, dict) else str(crs).replace("srid:", "EPSG:")
     )

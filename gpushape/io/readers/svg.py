@@ -23,6 +23,7 @@ _SIDE = 512  # pixels that the longer side of one shape's picture gets
 _SHEET_SIDE = 2048  # the same for a drawing that is to give many shapes
 _UNSIZED = 8192  # units in which a drawing that states no size is looked for
 _MARGIN = 2  # pixels
+_FRAGMENT = re.compile(r"\s*#[^/\\]*")
 _LENGTH = re.compile(r"\s*(\d*\.?\d+(?:[eE][-+]?\d+)?)\s*([a-z]*)\s*")
 _PIXELS_A_UNIT = {
     "": 1,
@@ -114,9 +115,7 @@ def _embeddable(root: ElementTree.Element, frame: _Window) -> str:
     for element in root.iter():
         for name, value in element.items():
             is_inside = value.startswith("data:image/") and "," in value
-            if _local(name) == "href" and not (
-                is_inside or (value.startswith("#") and _local(element.tag) != "image")
-            ):
+            if _local(name) == "href" and not (is_inside or (_FRAGMENT.fullmatch(value))):
                 del element.attrib[name]
     root.attrib |= dict(zip(("x", "y", "width", "height"), map(str, frame), strict=True))
     try:
