@@ -60,13 +60,19 @@ def check_present(sources: Iterable[str], advice: str = "") -> None:
 
 def files_of(*sources: str | Path | None) -> Iterator[str]:
     """Each file that these sources stand for."""
-    from gpushape.io import Entry, discover
+    from gpushape.io import Entry
+    from gpushape.io.containers import ARCHIVES
+    from gpushape.io.discovery import files_in
+    from gpushape.io.names import suffix_of
+    from gpushape.io.readers import BY_SUFFIX
     from gpushape.io.selection import Pick, locate
 
     places = (locate(source) for source in sources if source)
     present = [place.path if isinstance(place, Pick) else place for place in places if place]
     yield from map(str, present)
-    yield from (found.path for found in discover(present) if isinstance(found, Entry))
+    readable = {*BY_SUFFIX, *ARCHIVES} - {""}
+    files = (found for found in files_in(present) if isinstance(found, Entry))
+    yield from (file.path for file in files if suffix_of(file.name) in readable)
 
 
 def labels_of(batch: "Batch", how: str, optional: bool = False) -> list[str]:
