@@ -23,23 +23,22 @@ def field_columns(
 ) -> dict[str, Sequence[Any]]:
     if not fields:
         return {}
-    table = result.table()
-    flat = table.flat(field_names(fields))
-    columns = {name: values for name, values in flat.items() if name not in table.columns}
+    table, names = result.table(), field_names(fields)
+    columns = {n: values for n, values in table.flat(names).items() if n not in table.columns}
     blank = [name for name, values in columns.items() if all(value is None for value in values)]
-    if field_names(fields):  # a query's fields need not be an index's
-        sides = (side for side in table.details if side != "query.")
-        check_fields([n for n in blank if not n.startswith("query.")], *indexes, sides=sides)
+    if names and blank and len(table.columns["id"]):  # a slip, unless other shapes have the field
+        shown = [name for name in table.flat() if name not in table.columns]
+        stored = [field for index in indexes for field in index.fields()]
+        others = [side + field for side in table.details for field in stored]
+        check_fields(
+            [n.removeprefix("metadata.") for n in blank if n not in shown], [*shown, *others]
+        )
     return columns
 
 
-def check_fields(
-    names: Sequence[str], *indexes: "ShapeIndex", sides: Iterable[str] = ("",)
-) -> None:
-    known = list(dict.fromkeys(f for index in indexes for f in index.fields())) if names else []
-    allowed = {side + field for side in (*sides, "metadata.") for field in known}
+def check_fields(names: Iterable[str], known: Sequence[str]) -> None:
     for name in names:
-        if name not in allowed:
-            some = ", ".join(known[:_LISTED]) + ", …" * (len(known) > _LISTED)
-            name = name.removeprefix("metadata.")
+        if name not in known and name.removeprefix("metadata.") not in known:
+            listed = list(dict.fromkeys(known))
+            some = ", ".join(listed[:_LISTED]) + ", …" * (len(listed) > _LISTED)
             raise InputError(f"no shape has the field {name!r}; --fields takes all, or {some}")

@@ -29,8 +29,8 @@ def export(
 ) -> None:
     """Write an index's ids, metadata, outlines and codes to one file."""
     with open_index(index, device) as shapes, progress("Exporting"):
-        names = field_names(fields) if fields else None
-        check_fields(names or (), shapes)
+        if names := field_names(fields) if fields else None:
+            check_fields(names, shapes.fields())
         count = shapes.export(out, where, names)
     print(f"Exported {counted(count, 'shape')}.")
 

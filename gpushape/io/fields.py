@@ -32,12 +32,15 @@ def table_fields(id: str | int, fields: Mapping[str, Any]) -> dict[str, Any]:
     return {**fields} if (own := source_id(id)) is None else {SOURCE_ID: own, **fields}
 
 
+def with_measures(
+    contours: Contours, metadata: Sequence[Mapping[str, Any]]
+) -> list[dict[str, Any]]:
+    measures = zip(*(getattr(contours, name).tolist() for name in MEASURES), strict=True)
+    pairs = zip(measures, metadata, strict=True)
+    return [{**dict(zip(MEASURES, values, strict=True)), **own} for values, own in pairs]
+
+
 def shape_table(
     ids: Sequence[str], contours: Contours, metadata: Sequence[Mapping[str, Any]]
 ) -> Table:
-    measures = zip(*(getattr(contours, name).tolist() for name in MEASURES), strict=True)
-    details = [
-        table_fields(id, {**dict(zip(MEASURES, values, strict=True)), **own})
-        for id, values, own in zip(ids, measures, metadata, strict=True)
-    ]
-    return Table({"id": ids}, {"": details})
+    return Table({"id": ids}, {"": list(map(table_fields, ids, with_measures(contours, metadata)))})

@@ -54,6 +54,7 @@ def test_fields_become_columns(run, coco):
     ]
     assert cells("outliers ix --fields score")[0][2:] == ["score", "nearest", "metadata.score"]
     assert {"area", "image_id", "nearest.category"} < set(cells("outliers ix --fields all")[0])
+    assert "'query.nothing'" in run("search ix b.json --fields query.area,query.nothing").err
     assert "dog" in run("search ix --id a.json#173 -k 1 --fields category").out
     assert run("export ix --out a.csv --fields category --where source_id=173").code == 0
     assert Path("a.csv").read_text() == "id,category\na.json#173,dog\n"

@@ -19,6 +19,7 @@ from gpushape.index.storage.catalogue import Catalogue
 from gpushape.index.storage.records import Id, ShapeRecord
 from gpushape.index.storage.snapshot import Snapshot
 from gpushape.io import Batch, Skipped, load
+from gpushape.io.fields import with_measures
 from gpushape.io.memory import listed, take
 from gpushape.io.selection import Pick, digests, locate
 from gpushape.options import DEFAULT_OPTIONS, ReadOptions
@@ -42,13 +43,15 @@ class Queries:
             raise InputError(f"found no shape to search with{f' ({why})' if why else ''}")
         usable = on_working_device(contours[contours.valid] if skipped else contours, device)
         packed = Shapes.of(usable).to(device)
-        return cls(taken.names(), contours.valid, packed, taken.fields(), skipped)
+        return cls(
+            taken.names(), contours.valid, packed, with_measures(contours, taken.fields()), skipped
+        )
 
     @classmethod
     def stored(cls, ids: list[Id], snapshot: Snapshot) -> Self:
         valid = torch.ones(len(ids), dtype=torch.bool, device="cpu")
         keys = snapshot.catalogue.keys(ids)
-        metadata = [record.own() for record in snapshot.catalogue.shapes(keys)]
+        metadata = [record.fields() for record in snapshot.catalogue.shapes(keys)]
         return cls(ids, valid, snapshot.gallery.read(keys), metadata, [])
 
     def results(self, ranking: Ranking, catalogue: Catalogue) -> Results:

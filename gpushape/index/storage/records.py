@@ -24,10 +24,7 @@ class ShapeRecord(NamedTuple):
     def fields(self) -> dict[str, Any]:
         """The measures, then its own metadata."""
         measures = dict(zip(MEASURES, (*self[4:-1], bool(self.touches_border)), strict=True))
-        return measures | self.own()
-
-    def own(self) -> dict[str, Any]:
-        fields = json.loads(self.metadata or "{}")
+        fields = measures | json.loads(self.metadata or "{}")
         fields.pop(PLACEMENT, None)
         return fields
 
