@@ -18,7 +18,7 @@ from gpushape.io.limits import MAX_JSON_BYTES, MAX_TEXT_BYTES, check_limit
 from gpushape.io.parsing.garbage import collection_paused
 from gpushape.io.parsing.json_stream import Record, json_records
 
-_KEPT_BYTES = 4 << 20
+_KEPT_BYTES = 32 << 20
 _ARRAYS_OF_SHAPES = ("annotations", "features", "geometries", "shapes")
 
 
@@ -104,7 +104,8 @@ class Opened(Entry):
         """For going through `json_records` several times. A small file is parsed only once."""
         if self.size > _KEPT_BYTES:
             return partial(self.json_records, *arrays)
-        return list(self.json_records(*arrays)).copy
+        with collection_paused():
+            return list(self.json_records(*arrays)).copy
 
     @cached_property
     def first_record(self) -> Record:

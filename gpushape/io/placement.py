@@ -84,7 +84,7 @@ def degrees_per_unit(crs: str) -> float | None:
     return round(math.degrees(system.axis_info[0].unit_conversion_factor), 12)
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=1024)
 def _projection(crs: str, centre: tuple[float, float]) -> "Transformer":
     """Lambert's equal-area plane, on the sphere that has the area of the system's ellipsoid."""
     from pyproj import Transformer

@@ -9,6 +9,7 @@ from gpushape.io.parsing.polygons import Polygon, as_ring, enclosed
 
 _SLACK = 1e-6  # degrees by which rounding may overstep a pole or fall short of a full turn
 _LONGEST_EDGE = 0.25  # degrees; it then bows by under a thousandth of its length
+_DECIMALS = 1  # of a centre, so that neighbours share a projection; it turns them by under 0.05°
 _WIDEST_EDGE = 270  # degrees; a wider one is taken to cross the 180th meridian instead
 
 
@@ -53,7 +54,19 @@ def centre_of(polygons: list[Polygon]) -> tuple[float, float]:
         x, y = np.average([*map(_middle, outers)], 0, weights if any(weights) else None)
     if girdle := [outer for outer in outers if np.ptp(outer[:, 0]) >= 360 - _SLACK]:
         return float(_middle(girdle[0])[0]), 90.0 if y >= 0 else -90.0
-    return round(float(x), 6), round(float(y), 6)
+    return round(float(x), _DECIMALS), round(float(y), _DECIMALS)
+
+
+def centre_if_small(ring: np.ndarray) -> tuple[float, float] | None:
+    """Most rings, such as a building's, need nothing else that this module does."""
+    (west, south), (east, north) = ring.min(0).tolist(), ring.max(0).tolist()
+    if (
+        max(east - west, north - south) > _LONGEST_EDGE
+        or max(-west, east) > 360
+        or max(-south, north) > 89
+    ):
+        return None
+    return round((west + east) / 2, _DECIMALS), round((south + north) / 2, _DECIMALS)
 
 
 def ground_area(polygon: Polygon) -> float:

@@ -44,9 +44,34 @@ def placed_items(
     options: ReadOptions,
 ) -> Iterator[Item]:
     """The same for one geometry, whose faults are raised."""
-    polygons, y_sign = _polygons(geometry), options.y_sign("up")
+    if geometry is None:
+        raise InputError("it has no geometry")
+    if geometry.is_empty:
+        raise InputError("its geometry is empty")
+    if isinstance(geometry, shapely.Polygon) and not shapely.get_num_interior_rings(geometry):
+        polygons = [[shapely.get_coordinates(geometry)]]  # the usual case, quickly
+    elif not (polygons := polygons_of(geometry)):
+        raise InputError(f"it is a {geometry.geom_type}, which has no area")
+    return map_items(id, polygons, fields, crs, options)
+
+
+def map_items(
+    id: str,
+    rings: list[list[Any]],
+    fields: Mapping[str, Any],
+    crs: str | None,
+    options: ReadOptions,
+) -> Iterator[Item]:
+    """The same for each polygon's outer ring and holes, as unchecked pairs of coordinates."""
+    polygons = [
+        [as_outline(outer), *(as_outline(h) for h in holes if len(h) > 2)]
+        for outer, *holes in rings
+    ]
+    y_sign = options.y_sign("up")
     if not (crs and (unit := degrees_per_unit(crs))):
         return _items(id, polygons, fields, Placement(crs, None, y_sign), options)
+    if unit == len(polygons) == 1 and (centre := globe.centre_if_small(polygons[0][0])):
+        return _items(id, polygons, fields, Placement(crs, centre, y_sign), options)
 
     polygons = globe.in_one_piece([[ring * unit for ring in polygon] for polygon in polygons])
     if len(polygons) > 1:  # parts that touch would no longer do so exactly, once projected
@@ -80,21 +105,6 @@ def guess_crs(geometries: np.ndarray, options: ReadOptions) -> str | None:
 @lru_cache
 def _short_name(name: str) -> str:
     return reference_system(name).to_string()
-
-
-def _polygons(geometry: shapely.Geometry | None) -> list[Polygon]:
-    if geometry is None:
-        raise InputError("it has no geometry")
-    if geometry.is_empty:
-        raise InputError("its geometry is empty")
-    if isinstance(geometry, shapely.Polygon) and not shapely.get_num_interior_rings(geometry):
-        return [[as_outline(shapely.get_coordinates(geometry))]]  # the usual case, quickly
-    if not (polygons := polygons_of(geometry)):
-        raise InputError(f"it is a {geometry.geom_type}, which has no area")
-    return [
-        [as_outline(outer), *(as_outline(h) for h in holes if len(h) > 2)]
-        for outer, *holes in polygons
-    ]
 
 
 def _items(

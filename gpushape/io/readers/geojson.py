@@ -1,7 +1,7 @@
 """GeoJSON, whole or with a feature a line: the polygons of each feature.
 
-shapely builds the geometries, but GDAL does not read the file: it would fetch a `crs` that is a
-link, change the types of properties, and refuse QuPath's bare lists.
+It is read as JSON, not through GDAL, which would fetch a `crs` that is a link, change the types of
+properties, and refuse QuPath's bare lists.
 """
 
 import re
@@ -11,13 +11,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-import shapely
-
 from gpushape.errors import InputError
 from gpushape.io.entries import Opened
 from gpushape.io.items import Item, Part, are_ids
-from gpushape.io.maps.placing import DEGREES, crs_name, placed_items
+from gpushape.io.maps.placing import DEGREES, crs_name, map_items
 from gpushape.io.parsing.json_stream import Record
 from gpushape.io.parsing.records import in_parts
 from gpushape.options import ReadOptions
@@ -71,12 +68,10 @@ class _Survey:
             self._stated = value.get("crs") or self._stated
             if isinstance(properties := value.get("properties"), dict):
                 self.from_qupath |= _is_qupaths(properties)
-            if positions := _first_ring(value.get("geometry", value)):
-                with suppress(TypeError, ValueError):
-                    on_globe = all(
-                        -360.1 < x < 360.1 and -90.1 < y < 90.1 for x, y, *_ in positions
-                    )
-                    self._votes_for_degrees += 1 if on_globe else -1
+            with suppress(LookupError, TypeError, ValueError):
+                ring = _polygons(value.get("geometry", value))[0][0]
+                on_globe = all(abs(p[0]) < 360.1 and abs(p[1]) < 90.1 for p in ring)
+                self._votes_for_degrees += 1 if on_globe else -1
         return record
 
     def crs(self, options: ReadOptions) -> str | None:
@@ -102,17 +97,6 @@ def _is_qupaths(properties: dict[str, Any]) -> bool:
     )
 
 
-def _first_ring(geometry: Any) -> list[Any] | None:
-    match geometry:
-        case {"type": "Polygon", "coordinates": [list(ring), *_]}:
-            return ring
-        case {"type": "MultiPolygon", "coordinates": [[list(ring), *_], *_]}:
-            return ring
-        case {"geometries": list(members)}:
-            return next(filter(None, map(_first_ring, members)), None)
-    return None
-
-
 def _features(records: Iterable[Record], id_field: str | None) -> Iterator[_Feature]:
     """Each geometry of a collection that is a whole file counts as a feature."""
     for array, value, size in records:
@@ -131,27 +115,29 @@ def _features(records: Iterable[Record], id_field: str | None) -> Iterator[_Feat
 
 
 def _items(id: str, feature: _Feature, crs: str | None, options: ReadOptions) -> Iterator[Item]:
+    match feature.geometry:
+        case None:
+            raise InputError("it has no geometry")
+        case {"type": "Point" | "MultiPoint" | "LineString" | "MultiLineString" as kind}:
+            raise InputError(f"it is a {kind}, which has no area")
     try:
-        with np.errstate(invalid="ignore"):
-            geometry = feature.geometry and shapely.geometry.shape(_in_plane(feature.geometry))
-    except Exception:  # shapely takes any object, and raises whatever that object does
-        raise InputError("its geometry is not valid GeoJSON") from None
-    return placed_items(
-        id, geometry if feature.geometry else None, feature.properties, crs, options
-    )
+        polygons = [
+            [[(x, y) for x, y, *_ in ring] for ring in rings]
+            for rings in _polygons(feature.geometry)
+        ]
+    except (TypeError, ValueError):
+        raise InputError("its rings are not lists of positions") from None
+    if not polygons:
+        raise InputError("its geometry holds no GeoJSON polygon")
+    return map_items(id, polygons, feature.properties, crs, options)
 
 
-def _in_plane(geometry: dict[str, Any]) -> dict[str, Any]:
-    """shapely refuses positions that have four numbers, or heights only here and there."""
-    match geometry["type"]:
-        case "Polygon":
-            return geometry | {"coordinates": _rings(geometry["coordinates"])}
-        case "MultiPolygon":
-            return geometry | {"coordinates": [*map(_rings, geometry["coordinates"])]}
-        case "GeometryCollection":
-            return geometry | {"geometries": [*map(_in_plane, geometry["geometries"])]}
-    return geometry
-
-
-def _rings(rings: list[Any]) -> list[shapely.LinearRing]:
-    return [shapely.linearrings([position[:2] for position in ring]) for ring in rings]
+def _polygons(geometry: Any) -> list[Any]:
+    match geometry:
+        case {"type": "Polygon", "coordinates": [_, *_] as rings}:
+            return [rings]
+        case {"type": "MultiPolygon", "coordinates": list(polygons)}:
+            return [*filter(None, polygons)]
+        case {"geometries": list(members)}:
+            return [polygon for member in members for polygon in _polygons(member)]
+    return []
