@@ -39,6 +39,17 @@ def test_keys_tell_outlines_apart(tmp_path, monkeypatch, form, block):
     assert_read(path, keys, (A, B, C, A))
 
 
+def test_a_slip_in_another_column_does_not_cut_an_outline(tmp_path):
+    outlines = ("1, Oak", A[:1]), ("1, oak", A[1:]), ("2, elm", B), ("3, ash", C), ("4, fir", A)
+    text = "id,species,x,y\n" + tagged(*outlines)
+    assert_read(write(tmp_path / "a.csv", text), "1 2 3 4", (A, B, C, A))
+
+
+def test_whole_numbers_before_a_comma_and_a_space(tmp_path):
+    text = "frame,cell,x,y\n" + tagged(("1,1", A), ("1,2", B))
+    assert_read(write(tmp_path / "a.csv", text.replace(",", ", ")), "1 2", (A, B))
+
+
 def test_blank_lines_part_outlines_of_one_key(tmp_path):
     text = "species,x,y\n" + tagged(("oak", A)) + "\n" + tagged(("oak", B), ("elm", C))
     assert_read(write(tmp_path / "a.csv", text), "0 1 2", (A, B, C))

@@ -12,6 +12,8 @@ from samples import F, blob, findings, grey, letter, reasons, rows, save, write
 import gpushape
 from gpushape import io
 
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
+
 WIDTH, HEIGHT = 200, 160
 OUTER, INNER = blob(centre=(0, 0)) * 2.5 + (100, 80), blob(seed=2, centre=(100, 80))
 

@@ -43,6 +43,7 @@ EDGES = {
     "wedges": (Y < 9 - X / 30) | (X < 2 + Y / 30),
     "skewed page": (Y < 9 - X / 50) | (X < 2 + Y / 50) | (Y > 317 - X / 50) | (X > 390 + Y / 50),
     "inset line": (DEPTH >= 20) & (DEPTH < 23),
+    "line near the edge": (DEPTH >= 6) & (DEPTH < 8),
     "inside a white line": (Y >= 2) & (Y < 8),
 }
 
@@ -75,8 +76,11 @@ def test_an_empty_page_with_an_edge_gives_no_shape(tmp_path, edge):
     assert "no object" in reasons(save(scan((EDGES[edge], SHADE)), tmp_path / "a.jpg"))["a.jpg"]
 
 
-def test_paper_on_a_table_is_a_page(tmp_path):
-    path = save(scan((LEAF, GREEN), (DEPTH < 35, (90, 60, 40))), tmp_path / "a.jpg")
+@pytest.mark.parametrize(
+    "table", [DEPTH < 35, ndimage.rotate(DEPTH < 35, 6, reshape=False, order=0, cval=1), X < 50]
+)
+def test_paper_on_a_table_is_a_page(tmp_path, table):
+    path = save(scan((LEAF, GREEN), (table, (90, 60, 40))), tmp_path / "a.jpg")
     assert overlap(mask_of(path), LEAF) > 0.98
 
 

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from gpushape.io.limits import MAX_OUTLINES
+
 _TEXT = np.dtypes.StringDType()
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})")
 _DECIMAL = re.compile(r"[-+]?((0|[1-9][0-9]{0,17})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
@@ -34,7 +36,8 @@ class Column(NamedTuple):
         return bool((self.values == "").any())
 
     def distinct(self) -> int:
-        return len(set(self.values.tolist()))
+        """How many values there are, among as many runs as there may be outlines."""
+        return len(set(self.values[:MAX_OUTLINES].tolist()))
 
     def filled_down(self) -> Self:
         """Spreadsheets write a merged cell's value in its first row only."""

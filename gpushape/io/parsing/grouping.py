@@ -35,11 +35,11 @@ def group_rows(
         if place in (chosen or also) or (not chosen and _ID.search(titles[place].lower()))
     }
     if chosen:
-        return _by_keys(path, points.lines, [named[place] for place in chosen], gather=True)
+        return _by_keys(path, points.lines, [named[place] for place in chosen], [])
     ids = [p for p, c in named.items() if c.values[-1] and 2 * len(c.starts) <= c.rows]
     others = [c for place, c in columns.items() if place not in ids and _follows_outlines(c, path)]
     if ids or others:
-        return _by_keys(path, points.lines, [*map(named.__getitem__, ids), *others], bool(ids))
+        return _by_keys(path, points.lines, [named[place] for place in ids], others)
 
     starts = path.cut_at_breaks(_breaks(points.lines))
     if len(starts) == 1:
@@ -99,9 +99,14 @@ class _Path:
         return np.array(kept)
 
 
-def _by_keys(path: _Path, lines: np.ndarray, columns: list[Column], gather: bool) -> Groups:
+def _by_keys(path: _Path, lines: np.ndarray, ids: list[Column], others: list[Column]) -> Groups:
     """A key that comes back begins another outline, unless it is an id in open pieces."""
+    columns = ids + others
     starts = np.unique(np.concatenate([column.starts for column in columns]))
+    if ids and others:  # a slip in one cell of another column does not end an outline
+        long = np.diff(starts, append=len(lines)) >= 3
+        sure = [starts[1:][long[:-1] & long[1:]], *(column.starts for column in ids)]
+        starts = np.unique(np.concatenate(sure))
     check_limit(len(starts), MAX_OUTLINES, "outlines")
     if len(breaks := np.setdiff1d(_breaks(lines), starts)):
         finer = np.union1d(starts, breaks)
@@ -113,7 +118,7 @@ def _by_keys(path: _Path, lines: np.ndarray, columns: list[Column], gather: bool
     keys = joined = list(map("/".join, zip(*cells, strict=True)))
     if len(cells) > 1:  # the first column that tells all outlines apart, or all of them together
         keys = next((c for c in cells if len(set(c)) == len(set(joined))), joined)
-    if not gather or len(set(keys)) == len(keys):
+    if not ids or len(set(keys)) == len(keys):
         return Groups(starts, keys)
 
     longest, gaps = path.pieces(starts)
@@ -160,5 +165,5 @@ def _refuse_scattered_ids(
     if repeated or any(column.distinct() > 2 for column in words):
         raise InputError(
             "a column seems to hold ids, but it changes from row to row; keep each outline's rows "
-            "together, or name the columns of x, y and the ids, as in --columns 2,3,1"
+            "together, or give --columns the titles or numbers of x, y and the ids, as in x,y,id"
         )

@@ -24,10 +24,6 @@ class Layout(NamedTuple):
     y: int
     keys: tuple[int, ...] = ()  # the columns that tell outlines apart, if they are known
 
-    @property
-    def is_naparis(self) -> bool:
-        return self.titles[:3] == ["index", "shape-type", "vertex-index"]
-
 
 def layout_of(table: Table, columns: str | None) -> Layout:
     sample = [*map(_pattern, table.rows(slice(0, None, len(table.texts) // 48 + 1)))]
@@ -49,12 +45,18 @@ def layout_of(table: Table, columns: str | None) -> Layout:
     if columns:
         return _as_named([name.strip() for name in columns.split(",")], headers, start, width)
     for titles, after in headers:
-        if (layout := Layout(titles, after, width - 1, width - 2, (0,))).is_naparis:
-            return layout  # whose last two axes are the row and the column
+        if layout := _naparis(titles, after):
+            return layout
         axes = _named_axes(titles)
         if axes and all(place < width and numeric[place] for place in axes):
             return Layout(titles, after, *axes)
-    return Layout([""] * width, start, *_unnamed_axes(table, start, numeric))
+    if len(places := _unnamed_axes(table, start, numeric)) != 2:
+        known = f" ({', '.join(headers[0][0])[:200]})" if headers else ""
+        raise InputError(
+            f"it is unclear which of its {width} columns{known} are x and y; write one point a "
+            "row, and give --columns the titles or numbers of x, y and any keys, as in x,y,id"
+        )
+    return Layout([""] * width, start, places[0], places[1])
 
 
 def names(title: str, axis: str) -> bool:
@@ -103,6 +105,16 @@ def _as_named(
     )
 
 
+def _naparis(titles: list[str], start: int) -> Layout | None:
+    """napari numbers the axes as NumPy does, so the last is x."""
+    titles = [re.sub("[ _]", "-", title.lower()) for title in titles]
+    axes = sorted((title for title in titles if re.fullmatch(r"axis-\d", title)), reverse=True)
+    if len(set(axes)) < 2 or not {"index", "vertex-index"} <= {*titles}:
+        return None
+    x, y, key = map(titles.index, (*axes[:2], "index"))
+    return Layout(titles, start, x, y, (key,))
+
+
 def _named_axes(header: list[str]) -> tuple[int, int] | None:
     for axes in _AXES:
         x, y = ([i for i, title in enumerate(header) if names(title, axis)] for axis in axes)
@@ -113,19 +125,14 @@ def _named_axes(header: list[str]) -> tuple[int, int] | None:
     return None
 
 
-def _unnamed_axes(table: Table, start: int, numeric: tuple[bool, ...]) -> tuple[int, int]:
+def _unnamed_axes(table: Table, start: int, numeric: tuple[bool, ...]) -> list[int]:
     """Of more than two numeric columns, those that are neither ids nor counters."""
     places = [place for place, holds_numbers in enumerate(numeric) if holds_numbers]
     if len(places) > 2:
         rows = table.rows(slice(start, None))
         whole = [row for row in rows if len(row) == len(numeric) and is_number(row[places[0]])]
         places = [p for p in places if not _is_bookkeeping([row[p].strip() for row in whole])]
-    if len(places) != 2:
-        raise InputError(
-            f"it is unclear which of its {len(numeric)} columns are x and y; write one point a "
-            "row, and give their titles or numbers, then those of any keys, as in --columns 2,3,1"
-        )
-    return places[0], places[1]
+    return places
 
 
 def _is_bookkeeping(cells: list[str]) -> bool:

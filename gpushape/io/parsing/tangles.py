@@ -17,7 +17,7 @@ def refuse_tangle(ring: np.ndarray) -> None:
 
 def _crossings(ring: np.ndarray) -> float:
     """An estimate, from edges at even distances along the ring. Finding them all is quadratic."""
-    points = (ring - ring[0]) @ [1, 1j] / (np.ptp(ring, axis=0).max() or 1)
+    points = (ring - ring[0]) @ [1, 1j] / max(np.ptp(ring, axis=0).max(), 1e-100)
     edges = np.roll(points, -1) - points
     reach = np.abs(edges).cumsum()
     probes = reach.searchsorted((np.arange(_PROBES) + 0.5) * reach[-1] / _PROBES)

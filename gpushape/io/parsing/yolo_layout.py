@@ -103,9 +103,10 @@ def _description(anchor: Entry, location: str, version: str) -> Description | No
 
 @lru_cache(maxsize=16)
 def _descriptions_in(anchor: Entry, folder: str, version: int) -> list[str]:
-    found = (at for at in _files(anchor, folder) if at.endswith((".yaml", ".yml")))
-    listed = [at] if anchor.has_neighbour(at := f"{folder}classes.txt") else []
-    return sorted(found, key=lambda at: (not at.endswith("data.yaml"), at)) + listed
+    others = sorted(at for at in _files(anchor, folder) if at.endswith((".yaml", ".yml")))
+    # The usual names count as clutter, which an archive does not list.
+    choices = dict.fromkeys([f"{folder}data.yaml", *others, f"{folder}classes.txt"])
+    return [*filter(anchor.has_neighbour, choices)]
 
 
 @lru_cache(maxsize=16)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import IO
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from gpushape.errors import InputError
 from gpushape.io.limits import MAX_PIXELS, check_limit
@@ -17,6 +17,7 @@ Picture = Image.Image | np.ndarray  # or grey values [H,W], of types that Pillow
 
 SUFFIXES = ("png", "jpg", "jpeg", "gif", "tif", "tiff", "bmp", "webp", "pgm", "pbm", "ppm", "pnm")
 _FORMATS = ("PNG", "GIF", "JPEG", "BMP", "PPM", "TIFF", "WEBP")
+_MAY_TURN = {"exif", "xmp", "XML:com.adobe.xmp", "Raw profile type exif"}
 
 
 def pages(name: str, file: IO[bytes]) -> Iterator[tuple[str, Picture]]:
@@ -47,12 +48,31 @@ def is_jpeg(picture: Picture) -> bool:
 
 
 def _only_picture(file: IO[bytes]) -> Iterator[tuple[int | None, Picture]]:
-    image = Image.open(file, formats=_FORMATS)
-    check_limit(image.width * image.height, MAX_PIXELS, "pixels")
+    opened = Image.open(file, formats=_FORMATS)
+    check_limit(opened.width * opened.height, MAX_PIXELS, "pixels")
+    image = _plain_png(opened, file) or opened
     image.load()
-    if image.format != "GIF":  # which has no EXIF; the look-up is not free
+    if _MAY_TURN & image.info.keys():  # the look-up is not free
         ImageOps.exif_transpose(image, in_place=True)
     yield None, image
+
+
+def _plain_png(image: ImageFile.ImageFile, file: IO[bytes]) -> Image.Image | None:
+    """Eight bits of grey or colour, which kornia_rs decodes several times as fast as Pillow."""
+    kind = {"L": "mono", "RGB": "rgb"}.get(image.mode)
+    if not (kind and image.format == "PNG" and image.tile[0].args == image.mode):
+        return None
+    file.seek(0)
+    content = file.read()
+    # Only Pillow finds an orientation that follows the pixels, or does without the closing chunk.
+    if image.has_transparency_data or b"eXIf" in content or b"IEND" not in content[-64:]:
+        return None
+    import kornia_rs
+
+    pixels = kornia_rs.io.decode_image_png_u8(content, image.size[::-1], kind)
+    decoded = Image.fromarray(pixels[..., 0] if kind == "mono" else pixels)
+    decoded.format, decoded.info = image.format, image.info
+    return decoded
 
 
 @contextmanager

@@ -12,7 +12,7 @@ _ROWS = 32  # at which a picture is sampled
 def may_be_hatched(mask: np.ndarray) -> bool:
     """A quick look for rows that cross many strokes."""
     rows = mask[:: len(mask) // _ROWS + 1]
-    return bool(np.count_nonzero(rows[:, 1:] != rows[:, :-1]) >= 4 * _ROWS)
+    return bool(np.count_nonzero(rows[:, 1:] != rows[:, :-1]) >= 8 * _ROWS)
 
 
 def filled_in(mask: np.ndarray, least: float) -> np.ndarray | None:

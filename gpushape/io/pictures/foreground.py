@@ -1,44 +1,31 @@
 """Tells a picture's object from its background."""
 
-from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from gpushape.errors import InputError
-from gpushape.geometry.rings import NOISE
-from gpushape.io.pictures.cuts import NO_OBJECT, Cut, border_colour, by_brightness, by_contrast
+from gpushape.io.pictures.cuts import Cut, by_brightness, by_contrast
 from gpushape.io.pictures.decoding import Picture
-from gpushape.io.pictures.frames import Sheet, edge_strips, may_be_framed, sheet_in
+from gpushape.io.pictures.frames import may_be_framed, sheet_in
 from gpushape.io.pictures.labels import colour_labels, grey_labels
-from gpushape.io.pictures.polarity import border, light_is_object
-from gpushape.io.pictures.tones import is_busy, two_levels
+from gpushape.io.pictures.pages import Separation, put_back, unframed
+from gpushape.io.pictures.polarity import border
+from gpushape.io.pictures.tones import two_levels
 from gpushape.options import DEFAULT_OPTIONS, Foreground, ReadOptions
 
 _ONE_TONE = 32  # of 255: tones that differ less show nothing
-_LAYERS = 4  # a margin, a frame's two sides, and a scanner's edge
-
-
-class Separation(NamedTuple):
-    """A mask and the choices behind it."""
-
-    mask: np.ndarray  # bool [H,W]
-    polarity: str
-    threshold: str
-    photo: bool = False  # its tones vary, as in a scan, so separate pieces are separate objects
-    labels: np.ndarray | None = None  # [H,W], if it is a label image
-    framed: bool = False  # a margin, a frame or a scanner's edge was left out
 
 
 def separate(picture: Picture, options: ReadOptions = DEFAULT_OPTIONS) -> Separation:
     foreground = options.foreground
+    info = picture.info if isinstance(picture, Image.Image) else {}
+    figure = "matplotlib" in str(info.get("Software")).lower()
     if options.threshold is not None:
-        return _by_threshold(picture, options.threshold, foreground)
+        return _by_threshold(picture, options.threshold, foreground, figure)
     if isinstance(picture, np.ndarray):
-        return _by_grey(picture, foreground, False)
-    figure = "matplotlib" in str(picture.info.get("Software")).lower()
+        return _by_grey(picture, foreground, figure)
     if picture.has_transparency_data and (found := _by_opacity(picture, foreground, figure)):
         return found
 
@@ -56,7 +43,9 @@ def separate(picture: Picture, options: ReadOptions = DEFAULT_OPTIONS) -> Separa
     return _by_colour(picture, foreground, figure)
 
 
-def _by_threshold(picture: Picture, level: float, foreground: Foreground) -> Separation:
+def _by_threshold(
+    picture: Picture, level: float, foreground: Foreground, figure: bool
+) -> Separation:
     if isinstance(picture, Image.Image) and not picture.mode.startswith(("I", "F")):
         page = Image.new("RGBA", picture.size, "black" if foreground == "light" else "white")
         picture = Image.alpha_composite(page, picture.convert("RGBA")).convert("L")
@@ -68,7 +57,9 @@ def _by_threshold(picture: Picture, level: float, foreground: Foreground) -> Sep
             f"from {values.min():g} to {values.max():g}"
         )
     photo = two_levels(values) is None and by_brightness(_as_bytes(values)).photo
-    return _unframed([light], lambda c: Cut(c[0], f"brightness {level:g}", photo), foreground)
+    return unframed(
+        [light], lambda c: Cut(c[0], f"brightness {level:g}", photo), foreground, figure
+    )
 
 
 def _by_opacity(image: Image.Image, foreground: Foreground, figure: bool) -> Separation | None:
@@ -91,7 +82,7 @@ def _by_opacity(image: Image.Image, foreground: Foreground, figure: bool) -> Sep
         rows, columns = sheet.box
         page = image.crop((columns.start, rows.start, columns.stop, rows.stop)).convert("RGB")
         with suppress(InputError):
-            return _put_back(_by_colour(page, foreground, figure), sheet, opaque.shape)
+            return put_back(_by_colour(page, foreground, figure), sheet, opaque.shape)
     return Separation(opaque, "opaque on transparent", "half the highest opacity")
 
 
@@ -110,7 +101,7 @@ def _by_two_levels(
     light = upper if high >= low else ~upper
     if foreground != "dark" and (low, high) == (0, 1) and not border(light).all():
         return Separation(light, "light on dark", "none: zeros and ones")  # written by a program
-    return _unframed([light], lambda c: Cut(c[0], "none: two levels"), foreground, figure)
+    return unframed([light], lambda c: Cut(c[0], "none: two levels"), foreground, figure)
 
 
 def _by_grey(values: np.ndarray, foreground: Foreground, figure: bool) -> Separation:
@@ -119,19 +110,19 @@ def _by_grey(values: np.ndarray, foreground: Foreground, figure: bool) -> Separa
     if foreground != "dark" and not figure and (labels := grey_labels(values)) is not None:
         return _labelled(labels)
     cut = by_contrast if foreground == "auto" else lambda c: by_brightness(c[0])
-    return _unframed([_as_bytes(values)], cut, foreground, figure)
+    return unframed([_as_bytes(values)], cut, foreground, figure)
 
 
 def _by_colour(image: Image.Image, foreground: Foreground, figure: bool) -> Separation:
     colours = image if image.mode == "RGB" else image.convert("RGB")
-    red, green, blue = channels = [np.asarray(band) for band in colours.split()]
-    if np.array_equal(red, green) and np.array_equal(red, blue):
-        return _by_grey(red, foreground, figure)
+    channels = [np.asarray(band) for band in colours.split()]
+    if all(np.array_equal(channels[0], other) for other in channels[1:]):
+        return _by_grey(channels[0], foreground, figure)
     if foreground != "dark" and not figure and (labels := colour_labels(colours)) is not None:
         return _labelled(labels)
     if foreground != "auto":
         return _by_grey(np.asarray(colours.convert("L")), foreground, figure)
-    return _unframed(channels, by_contrast, foreground, figure)
+    return unframed(channels, by_contrast, foreground, figure)
 
 
 def _labelled(labels: np.ndarray) -> Separation:
@@ -145,64 +136,3 @@ def _as_bytes(values: np.ndarray) -> np.ndarray:
         return values
     low, high = float(values.min()), float(values.max())
     return ((values - np.float32(low)) * np.float32(255 / (high - low))).round().astype("u1")
-
-
-def _unframed(
-    channels: list[np.ndarray],
-    cutter: Callable[[list[np.ndarray]], Cut],
-    foreground: Foreground,
-    figure: bool = False,
-    layers: int = _LAYERS,
-) -> Separation:
-    """Cuts, and cuts again without any frame that this shows, since it may have set the level."""
-    cut = cutter(channels)
-    if layers < _LAYERS and (cut.light.all() or not cut.light.any()):
-        raise InputError("the picture is blank")
-    if not (
-        layers
-        and (figure or may_be_framed(cut.light, channels[0].dtype == np.bool_ and not cut.photo))
-    ):
-        return _oriented(cut, foreground)
-    unlike = cut.light != (border(cut.light).mean() > 0.5)
-    if sheet := sheet_in(unlike):
-        try:
-            page = [np.ascontiguousarray(channel[sheet.box]) for channel in channels]
-            inner = _unframed(page, cutter, foreground, figure and sheet.ruled, layers - 1)
-            if figure or _is_on_page(inner, sheet, channels, cut):
-                return _put_back(inner, sheet, unlike.shape)
-        except InputError:
-            if cut.photo and (figure or sheet.fills):
-                raise
-    elif (strips := edge_strips(unlike, cut.photo)) is not None:
-        page = [
-            np.where(strips, np.median(c[::4, ::4][~unlike[::4, ::4]]).astype(c.dtype), c)
-            for c in channels
-        ]
-        return _unframed(page, cutter, foreground, False, layers - 1)._replace(framed=True)
-    return _oriented(cut, foreground)
-
-
-def _is_on_page(inner: Separation, sheet: Sheet, channels: list[np.ndarray], cut: Cut) -> bool:
-    """Whether what was found on a rectangle is an object on a page, not a hole in a plate."""
-    if not sheet.large or border(inner.mask).mean() > 0.25 or inner.mask.mean() < 1 / NOISE:
-        return False
-    if sheet.fills or sheet.ruled:
-        return cut.photo or sheet_in(inner.mask) is None
-    margin = np.array(border_colour(channels))
-    tone = np.array([np.median(c[sheet.box][inner.mask].view(np.uint8)) for c in channels])
-    is_paper = border(cut.light).mean() < 0.5 or (margin == 255).all()
-    return bool(is_paper and np.abs(tone - margin).max() > 16)
-
-
-def _put_back(inner: Separation, sheet: Sheet, shape: tuple[int, ...]) -> Separation:
-    mask = np.zeros(shape, bool)
-    mask[sheet.box] = inner.mask
-    return inner._replace(mask=mask, labels=None, framed=True)
-
-
-def _oriented(cut: Cut, foreground: Foreground) -> Separation:
-    if cut.contrast is not None and is_busy(cut.contrast, cut.light):
-        raise InputError(NO_OBJECT)
-    if light_is_object(cut.light) if foreground == "auto" else foreground == "light":
-        return Separation(cut.light, "light on dark", cut.threshold, cut.photo)
-    return Separation(~cut.light, "dark on light", cut.threshold, cut.photo)

@@ -3,10 +3,11 @@
 All of it is judged on a bool picture [H,W] of what is unlike the border.
 """
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import shapely
+from PIL import Image, ImageDraw
 
 from gpushape.geometry import trace
 from gpushape.io.pictures.polarity import border
@@ -20,12 +21,13 @@ _RING_POINTS = 2048
 
 
 class Sheet(NamedTuple):
-    """An upright rectangle that may be the picture proper."""
+    """A rectangle that may be the picture proper."""
 
     box: tuple[slice, slice]
     fills: bool  # only a thin frame is left round it
     large: bool
     ruled: bool  # it is a line round an empty page
+    beyond: np.ndarray | None = None  # bool: what it leaves of its box, if it lies askew
 
 
 def may_be_framed(light: np.ndarray, two_levels: bool) -> bool:
@@ -33,12 +35,16 @@ def may_be_framed(light: np.ndarray, two_levels: bool) -> bool:
     height, width = light.shape
     if min(height, width) < _SMALLEST:
         return False
-    rings = light.take(_probes(height, width))  # [3,4,N]: outermost, just inside, past a frame
-    page = bool(2 * np.count_nonzero(rings[0]) > 4 * _PROBES)
-    if np.count_nonzero(unlike := rings != page) > 2:
-        strips = ((unlike[0] | unlike[1]) & ~unlike[2]).sum(1).max() / _PROBES
-        frames = (unlike[2] & ~unlike[0]).sum(1).max() / _PROBES
-        if strips >= (0.45 if two_levels else 0.15) or frames > 0.85:
+    shares = []  # of light pixels along each side: outermost, just inside, and past a frame
+    for side in _sides(light):
+        depth, length = side.shape
+        rows = 0, depth // 100, int((_THIN + 0.01) * depth)
+        shares.append([np.count_nonzero(side[row]) / length for row in rows])
+    page = sum(outermost for outermost, *_ in shares) > 2
+    for along in shares:
+        outermost, inside, past = (abs(share - page) for share in along)
+        strip = max(outermost, inside) - past
+        if strip >= (0.45 if two_levels else 0.15) or past - outermost > 0.85:
             return True
     return _has_rule(light, page, two_levels) and _has_rule(light.T, page, two_levels)
 
@@ -47,19 +53,12 @@ def _has_rule(light: np.ndarray, page: bool, thin: bool) -> bool:
     """Whether a long, level edge lies near the top. In two levels, only a thin line can be one."""
     height, width = light.shape
     band = light[: int(_WIDE * height), :: width // _PROBES] != page
+    if not (np.count_nonzero(band[:, 6]) and np.count_nonzero(band[:, -7])):  # a third along
+        return False
     counts, rise = band.sum(1), int(2 * _LINE * height) + 1
-    if counts.max() < 0.6 * _PROBES or (counts[rise:] - counts[:-rise]).max() < 0.6 * _PROBES:
+    if counts.max() < 0.6 * _PROBES or abs(counts[rise:] - counts[:-rise]).max() < 0.6 * _PROBES:
         return False
     return bool(not thin or np.count_nonzero(counts >= 0.6 * _PROBES) <= rise)
-
-
-@lru_cache(maxsize=64)
-def _probes(height: int, width: int) -> np.ndarray:
-    depths, along = np.array([0, 0.01, _THIN + 0.01])[:, None], (np.arange(_PROBES) + 0.5) / _PROBES
-    y, x = (depths * height).astype(int), (depths * width).astype(int)
-    rows, columns = (along * height).astype(int) * width, (along * width).astype(int)
-    last = height * width - 1
-    return np.stack([y * width + columns, last - y * width - columns, rows + x, last - rows - x], 1)
 
 
 def sheet_in(unlike: np.ndarray) -> Sheet | None:
@@ -85,6 +84,32 @@ def sheet_in(unlike: np.ndarray) -> Sheet | None:
         return None
     large, ruled = (extent >= 0.7 * size).all(), border(inside).mean() < 0.1
     return Sheet(box, bool((margins <= _THIN * size).all()), bool(large), bool(ruled))
+
+
+def paper_in(light: np.ndarray) -> Sheet | None:
+    """In a photo, a light sheet that lies askew, or that only partly fills the scanner."""
+    if np.count_nonzero(light) < 0.3 * light.size or border(light).mean() > 0.85:
+        return None
+    outline = shapely.Polygon(trace(light, margin=False).points[0].numpy())
+    hull = outline.convex_hull
+    straight = outline.area > 0.9 * shapely.minimum_rotated_rectangle(hull).area
+    inner = hull.buffer(-2 - min(light.shape) / 200)  # past its soft edge
+    if not straight or inner.area < 0.45 * light.size:
+        return None
+    left, top, right, bottom = (round(limit) for limit in inner.bounds)
+    canvas = Image.new("L", (right - left, bottom - top))
+    ImageDraw.Draw(canvas).polygon(
+        (shapely.get_coordinates(inner) - (left, top)).ravel().tolist(), 1
+    )
+    return Sheet(
+        (slice(top, bottom), slice(left, right)), False, True, False, np.asarray(canvas) == 0
+    )
+
+
+def trimmed(shape: tuple[int, ...]) -> Sheet:
+    """The picture without as much as a frame may take."""
+    rows, columns = (slice(int(_THIN * n), n - int(_THIN * n)) for n in shape)
+    return Sheet((rows, columns), True, True, False)
 
 
 def edge_strips(unlike: np.ndarray, in_photo: bool) -> np.ndarray | None:

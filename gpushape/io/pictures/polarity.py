@@ -43,7 +43,8 @@ def light_is_object(light: np.ndarray) -> bool:
 def _inner_is_object(inner: np.ndarray, is_light: bool, share: float, corners: int) -> bool | None:
     """None if in doubt. Light on dark is the usual way to save a mask, so it needs less proof."""
     minor = corners < 2 and share < _MINOR
-    if minor and np.count_nonzero(inner) < _SMALL * inner.size:
+    sides = sum(side.any() for side in (inner[0], inner[-1], inner[:, 0], inner[:, -1]))
+    if minor and (sides == 4 or np.count_nonzero(inner) < _SMALL * inner.size):
         return True
     unevenness = _unevenness(~inner)
     if minor and unevenness > _UNEVEN:

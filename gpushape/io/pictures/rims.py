@@ -8,7 +8,7 @@ from PIL import Image, ImageFilter
 
 from gpushape.io.pictures.tones import histogram, otsu
 
-_SIDE = 350  # pixels, at which edges are judged
+_SIDE = 330  # pixels, at which edges are judged
 _REACH = 4  # of those pixels, over which a step is measured
 _LEAST_GAIN = 0.035  # of the object's area
 _STEEP = 0.75  # the outer edge's slope over the faint part's mean slope; a blur gives 0.5
@@ -27,21 +27,21 @@ def with_faint_rim(
     """The wider mask and its level, for the contrast [H,W] of `channels` with the page's colour."""
     from scipy import ndimage
 
-    shrink = max(min(contrast.shape) // _SIDE, 1)
+    shrink = max(round(contrast.size**0.5 / _SIDE), 1)
     small = np.asarray(Image.fromarray(contrast).reduce(shrink).filter(ImageFilter.BoxBlur(1)))
     low, clear = otsu(histogram(small)[: level + 1])
     if not clear:
         return None
     faint = (small > low) & (small <= level)
 
-    pairs = [(view[_REACH:].ravel(), view[:-_REACH].ravel()) for view in (small, small.T)]
+    pairs = [(view[_REACH:, ::2].ravel(), view[:-_REACH, ::2].ravel()) for view in (small, small.T)]
     outer, inner = (np.concatenate([pick(*p) for p in pairs]) for pick in (np.minimum, np.maximum))
     crossing = (outer <= low) & (inner > low)
     steps = (inner - outer)[crossing & (inner <= level)]  # across the faint part's own edge
     surrounds = len(steps) / max(int(crossing.sum()), 1)
     if not len(steps):
         return None
-    slope, width = np.median(steps) / _REACH, np.count_nonzero(faint) * _REACH / len(steps)
+    slope, width = np.median(steps) / _REACH, np.count_nonzero(faint) * _REACH / 2 / len(steps)
     if width < _REACH:  # as JPEG smears colour
         return None
     if slope * width / 2 < _STEEP * (np.median(small[faint]) - low) or slope * _REACH < low / 2:

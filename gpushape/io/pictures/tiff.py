@@ -7,6 +7,7 @@ from typing import IO, TYPE_CHECKING
 import numpy as np
 from PIL import Image, ImageOps
 
+from gpushape.errors import InputError
 from gpushape.io.limits import MAX_PIXELS, check_limit
 
 if TYPE_CHECKING:
@@ -51,6 +52,8 @@ def _is_extra(page: "TiffPage") -> bool:
 def _planes_of(tiff: "TiffFile", page: "TiffPage") -> Iterator[Image.Image | np.ndarray]:
     check_limit(page.imagewidth * page.imagelength, MAX_PIXELS, "pixels")
     check_limit(page.nbytes, _MAX_PAGE_BYTES, "bytes in one page")
+    if page.dtype is not None and page.dtype.kind == "c":
+        raise InputError("it holds complex values, not plain numbers")
     ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))
     if max(ends) > tiff.filehandle.size:
         raise EOFError("it is cut short")

@@ -9,8 +9,8 @@ from typing import Any
 
 from gpushape.errors import InputError
 from gpushape.io.entries import Opened
-from gpushape.io.items import PART_BYTES, Item, Part, are_ids, as_outline
-from gpushape.io.limits import MAX_IDS, check_limit
+from gpushape.io.items import Item, Part, are_ids, as_outline
+from gpushape.io.limits import check_limit
 from gpushape.io.parsing import runs
 from gpushape.io.parsing.drawn import drawn_items, size_of
 from gpushape.io.parsing.json_stream import Record
@@ -20,6 +20,7 @@ from gpushape.options import ReadOptions
 
 Json = dict[str, Any]
 
+_MAX_IMAGES = 5_000_000
 _ARRAYS = ("annotations", "images", "categories")
 _FIELDS = ("image_id", "category_id", "iscrowd", "score", "predicted_iou", "stability_score")
 
@@ -33,14 +34,14 @@ def recognises(entry: Opened) -> bool:
 
 def parts(entry: Opened, options: ReadOptions) -> Iterator[Part]:
     """Images and categories may follow the annotations, so a large file is walked twice."""
-    kept = list(entry.json_records(*_ARRAYS)) if entry.size <= 4 * PART_BYTES else None
+    walk = entry.json_walks(*_ARRAYS)
     context, key = _Context(), options.id_field or "id"
-    survey = _annotations(map(context.note, kept or entry.json_records(*_ARRAYS)))
+    survey = _annotations(map(context.note, walk()))
     has_ids = are_ids((annotation.get(key) for annotation, _ in survey), options.id_field)
     deque(survey, maxlen=0)
 
     def records() -> Iterator[tuple[Any, ...]]:
-        annotations = _annotations(kept or entry.json_records(*_ARRAYS))
+        annotations = _annotations(walk())
         for number, (annotation, size) in enumerate(annotations):
             id = f"{entry.name}#{annotation.get(key) if has_ids else number}"
             yield size, id, annotation.get("segmentation"), *context.describe(annotation), options
@@ -65,6 +66,7 @@ class _Context:
             self._add_image(value.get("id"), value)
         elif array == "categories" and isinstance(value, dict):
             self._categories[str(value.get("id"))] = value.get("name")
+        check_limit(len(self._images) + len(self._categories), _MAX_IMAGES, "images and categories")
         return record
 
     def describe(self, annotation: Json) -> tuple[Json, Json]:
@@ -79,7 +81,6 @@ class _Context:
 
     def _add_image(self, id: Any, image: Json) -> None:
         self._images[str(id)] = image.get("file_name"), image.get("width"), image.get("height")
-        check_limit(len(self._images), MAX_IDS, "images")
 
 
 def _annotations(records: Iterable[Record]) -> Iterator[tuple[Json, int]]:

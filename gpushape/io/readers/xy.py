@@ -50,7 +50,9 @@ def _kind(layout: Layout) -> str:
     title = layout.titles[layout.x]
     if names(title, LONGITUDE):
         return "degrees"
-    return "napari" if layout.is_naparis else "map" if names(title, "easting") else "plain"
+    if names(title, "easting"):
+        return "map"
+    return "napari" if "vertex-index" in layout.titles else "plain"
 
 
 def _id_column(name: str, layout: Layout) -> int:

@@ -14,6 +14,7 @@ import shapely
 from gpushape.errors import InputError
 from gpushape.io.entries import Entry
 from gpushape.io.items import Item, Skipped, as_outline, attempt
+from gpushape.io.limits import MAX_OBJECTS, check_limit
 from gpushape.io.parsing.drawn import Size, drawn_items
 from gpushape.io.parsing.yolo_layout import description_files, description_of, picture_of
 from gpushape.io.pictures import decoding
@@ -37,8 +38,9 @@ def read(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
             size = decoding.upright_size(file)
         except InputError as error:
             raise InputError(f"YOLO labels whose picture gives no size: {error}") from None
-    lines = [line.split() for line in entry.text(_MAX_BYTES).splitlines()]
-    lines = [words for words in lines if words and not words[0].startswith("#")]
+    texts = entry.text(_MAX_BYTES).splitlines()
+    check_limit(len(texts), MAX_OBJECTS, "lines")
+    lines = [words for words in map(str.split, texts) if words and not words[0].startswith("#")]
     names, has_keypoints = description_of(entry)
     if has_keypoints or (has_keypoints is None and _are_keypoints(lines)):
         raise InputError(
