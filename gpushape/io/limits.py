@@ -12,7 +12,7 @@ MAX_OUTLINES = 2_000_000  # in one table of points
 MAX_JSON_BYTES = 128 << 20  # of a file that is parsed whole
 MAX_RECORD_BYTES = 128 << 20  # of one feature or annotation in a file that is streamed
 MAX_MEMBER_BYTES = 4 << 30  # of one member of an archive, .gz or .npz file, unpacked
-MAX_MEMBERS = 5_000_000  # of a tar archive, whose list of files is held
+MAX_MEMBERS = 2_000_000  # of a tar archive, whose list of files is held
 MAX_SVG_BYTES = 32 << 20
 MAX_ARCHIVE_BYTES = 256 << 30  # of a whole archive, unpacked
 

@@ -6,9 +6,9 @@ from gpushape.errors import InputError
 from gpushape.io.containers.gzipped import is_gzipped, unpacked_size
 from gpushape.io.entries import Entry, Opened
 from gpushape.io.faults import FILE_FAULTS, explain
-from gpushape.io.items import Item, Part, Skipped
+from gpushape.io.items import Item, Part, Skipped, record_ids
 from gpushape.io.names import suffix_of
-from gpushape.io.readers import BY_SUFFIX, Parts, Reader
+from gpushape.io.readers import BY_SUFFIX, COMPANION_SUFFIXES, Parts, Reader
 from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 
 _GZIP_RATIO = 16  # a generous guess at how much text shrinks
@@ -23,6 +23,9 @@ def read(entry: Entry, options: ReadOptions = DEFAULT_OPTIONS) -> Iterator[Item 
             findings = entry.read()
         else:
             reader, opened = _reader_of(entry)
+            if entry.fields and (field := options.id_field):
+                [name] = record_ids(entry.name, [entry.fields.get(field)], field)
+                opened = opened._replace(name=name)
             findings = reader.read(opened, options)
         for found in findings:
             if entry.fields and isinstance(found, Item):
@@ -88,10 +91,12 @@ def _reader_of(entry: Entry) -> tuple[Reader, Opened]:
         raise InputError("the file is empty")
     opened, readers = Opened(*entry), _readers(entry)
     if reader := next((reader for reader in readers if reader.recognises(opened)), None):
-        return reader, opened
+        return reader, Opened(*entry)  # without the record that was kept, which may be large
     if (suffix := suffix_of(entry.location)) and suffix in BY_SUFFIX:
         *others, last = (reader.format for reader in readers)
         raise InputError(f"it is not {', '.join(others)}{' or ' * bool(others)}{last}")
+    if suffix in COMPANION_SUFFIXES:
+        raise InputError("it only accompanies a map; name the .shp or .gpkg file beside it")
     kind = f"files that end in .{suffix}" if suffix else "files without a suffix"
     raise InputError(f"its format is unknown: there is no reader for {kind}")
 

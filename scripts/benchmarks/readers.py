@@ -6,9 +6,11 @@ polygon resample it with NumPy. The two agree if every outline has the same boun
 
 import gc
 import json
+import tarfile
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from io import BytesIO
 from multiprocessing import get_context
 from pathlib import Path
@@ -16,10 +18,13 @@ from typing import Any
 
 import cv2
 import numpy as np
+import pyarrow
+import pyogrio
 import shapely
 import torch
 from harness import Row, Setup, measure, rate
 from PIL import Image
+from pyarrow import parquet
 from pycocotools import mask as coco
 from skimage.measure import find_contours, regionprops
 
@@ -38,7 +43,9 @@ def rows(setup: Setup) -> Iterator[Row]:
     masks = rasterize(polygons, (SIDE, SIDE)).numpy()
     with tempfile.TemporaryDirectory() as name, gpushape.kernels("always"):
         folder = Path(name)
-        cases = [*mask_cases(folder, masks), *outline_cases(folder, polygons.numpy().round(2))]
+        vertices = polygons.numpy().round(2)
+        cases = [*mask_cases(folder, masks), *outline_cases(folder, vertices)]
+        cases += [*shard_cases(folder), *map_cases(folder, vertices)]
         for title, source, peer, outlines in cases:
             yield compare(title, source, peer, lambda work=outlines: list(map(resample, work())))
         yield label_image(folder, setup.size(10_000, 10_000))
@@ -208,6 +215,62 @@ def outline_cases(folder: Path, polygons: np.ndarray) -> Iterator[Case]:
         return np.split(values[:, 1:], np.flatnonzero(np.diff(values[:, 0])) + 1)
 
     yield "x-y CSV", table, "np.loadtxt", from_csv
+
+
+def shard_cases(folder: Path) -> Iterator[Case]:
+    """The PNG files of `mask_cases`, packed as large data sets are."""
+    pictures = {path.stem: path.read_bytes() for path in sorted((folder / "pictures").iterdir())}
+
+    def outline_in(png: bytes) -> np.ndarray:
+        return opencv_outline(cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_GRAYSCALE))
+
+    def from_shard(path: Path) -> Iterator[np.ndarray]:
+        with tarfile.open(path, "r|*") as archive:
+            for member in archive:
+                content = archive.extractfile(member).read()
+                yield from [outline_in(content)] if member.name.endswith(".png") else []
+
+    for name, mode in (("a.tar", "w"), ("a.tar.gz", "w:gz")):
+        with tarfile.open(shard := folder / name, mode) as archive:
+            for key, png in pictures.items():
+                for suffix, content in (("cls", b"1"), ("png", png)):
+                    (member := tarfile.TarInfo(f"{key}.{suffix}")).size = len(content)
+                    archive.addfile(member, BytesIO(content))
+        yield f"a WebDataset {name[1:]}", shard, "tarfile + OpenCV", partial(from_shard, shard)
+
+    cells = [{"bytes": png, "path": f"{key}.png"} for key, png in pictures.items()]
+    parquet.write_table(pyarrow.table({"mask": cells}), table := folder / "pictures.parquet")
+
+    def from_table() -> Iterator[np.ndarray]:
+        return (outline_in(cell["bytes"]) for cell in parquet.read_table(table)[0].to_pylist())
+
+    yield "Parquet with PNG files", table, "pyarrow + OpenCV", from_table
+
+
+def map_cases(folder: Path, polygons: np.ndarray) -> Iterator[Case]:
+    cells = shapely.to_wkb(shapely.polygons(polygons * (1, -1)))
+
+    def outlines(geometries: Iterable[bytes]) -> Iterator[np.ndarray]:
+        for polygon in shapely.from_wkb(geometries):
+            yield shapely.get_coordinates(polygon.exterior) * (1, -1)
+
+    parquet.write_table(pyarrow.table({"geometry": cells}), table := folder / "map.parquet")
+    yield (
+        "Parquet with WKB",
+        table,
+        "pyarrow + Shapely",
+        lambda: outlines(parquet.read_table(table)[0].to_pylist()),
+    )
+    for title, name in (("a Shapefile", "a.shp"), ("a GeoPackage", "a.gpkg")):
+        pyogrio.raw.write(
+            str(path := folder / name), cells, [], [], geometry_type="Polygon", crs="EPSG:32616"
+        )
+        yield (
+            title,
+            path,
+            "pyogrio + Shapely",
+            lambda path=path: outlines(pyogrio.raw.read(path)[2]),
+        )
 
 
 def opencv_outline(mask: np.ndarray) -> np.ndarray:

@@ -139,6 +139,14 @@ def test_names_with_several_dots_keep_their_own_sidecars(tmp_path):
     assert dict(zip(batch.ids, batch.metadata, strict=True)) == expected
 
 
+def test_a_sidecar_may_give_the_id(tmp_path):
+    members = {"1.png": encoded(1), "1.json": {"uid": "x"}, "2.png": encoded(2), "2.cls": "1"}
+    batch = io.load(shard(tmp_path / "a.tar", members), io.ReadOptions(id_field="uid"))
+    assert (
+        batch.ids == ["1.png#x"] and "--id-field uid gives no ids" in dict(batch.skipped)["2.png"]
+    )
+
+
 def test_an_edited_sidecar_reaches_the_index(tmp_path):
     index = ShapeIndex()
     for number in "12":

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import shutil
+import sys
 from io import BytesIO
 
 import numpy as np
@@ -99,6 +100,18 @@ def test_an_svg_shows_what_it_embeds_but_opens_no_file(tmp_path, element):
     )
     area = io.load(write(tmp_path / "b.svg", embedded)).contours.area
     assert area.tolist() == pytest.approx([letter().sum()], rel=0.02)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on memory")
+def test_an_svg_that_kills_the_renderer_costs_only_itself(tmp_path):
+    vast = '<pattern id="p" width="1e5" height="1e5" patternUnits="userSpaceOnUse">'
+    write(
+        tmp_path / "a.svg",
+        svg(f'{vast}{DISC}</pattern><rect width="99" height="99" fill="url(#p)"/>'),
+    )
+    write(tmp_path / "b.svg", svg(DISC))
+    batch = io.load(tmp_path)
+    assert batch.ids == ["b.svg"] and "cannot be drawn" in batch.skipped[0].reason
 
 
 def labelme(*shapes):

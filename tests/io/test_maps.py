@@ -211,6 +211,7 @@ def lines(features, pattern):
 SPELLINGS = {
     "sorted.json": lambda whole: json.dumps(whole, sort_keys=True, indent=1),
     "windows.geojson": lambda whole: "\ufeff" + json.dumps(whole, indent=2).replace("\n", "\r\n"),
+    "quoted.json": lambda whole: json.dumps(json.loads(json.dumps(whole), parse_float=str)),
     "list.json": lambda whole: json.dumps(whole["features"]),
     "lines.geojson": lambda whole: lines(whole["features"], "{}\n\n"),
     "lines.ndjson": lambda whole: lines((f["geometry"] for f in whole["features"]), "{}\n"),
@@ -307,6 +308,7 @@ def test_a_shapefile_as_it_comes(tmp_path, packing):
 
 def test_a_shapefile_without_its_companions(tmp_path):
     path = saved(town(), tmp_path / "a.shp")
+    assert "name the .shp" in reasons(path.with_suffix(".dbf"))["a.dbf"]
     path.with_suffix(".cpg").unlink()
     table = path.with_suffix(".dbf")
     table.write_bytes(table.read_bytes().replace("é1".encode(), "é1 ".encode("cp1252")))

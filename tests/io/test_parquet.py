@@ -75,7 +75,7 @@ def test_a_column_of_masks_gives_what_tracing_them_gives(tmp_path, encode):
         ("geom", shapely.Polygon(F).wkb_hex),
         ("geom", shapely.to_wkb(shapely.force_3d(shapely.Polygon(F)), byte_order=0, flavor="iso")),
         ("segmentation", [F.ravel().tolist()]),
-        ("outline", F.tolist()),
+        ("polygon", F.tolist()),
     ],
 )
 def test_a_column_of_polygons(tmp_path, name, cell):
@@ -133,6 +133,12 @@ def test_a_doubt_about_the_column_gets_advice_that_works(tmp_path):
         "none of its columns holds"
         in reasons(saved(tmp_path, {"x": [1], "y": [b"2"]}))["a.parquet"]
     )
+
+
+def test_lists_of_points_under_another_name_are_read_only_on_request(tmp_path):
+    path = saved(tmp_path, {"outline": [F.tolist()], "rings": [[(F / 9).tolist()]]})
+    assert not io.load(path).ids
+    assert io.load(path, io.ReadOptions(columns="outline")).contours.area == shapely.Polygon(F).area
 
 
 def test_a_bad_cell_costs_only_itself_and_no_path_is_opened(tmp_path):

@@ -20,7 +20,7 @@ from gpushape.options import ReadOptions
 Kind = Literal["picture", "segmentation", "geometry"]
 
 _SHAPE_KEYS = ("segmentation", "mask", "rle")
-_SHAPES_NAME = re.compile("segment|polygon|annotation|object|mask|outline|contour", re.IGNORECASE)
+_SHAPES_NAME = re.compile("segment|polygon|annotation|object|mask", re.IGNORECASE)
 _HEX_WKB = re.compile(r"0[01]([0-9A-Fa-f]{2}){20,}")
 
 
@@ -37,8 +37,8 @@ def may_hold_shapes(leaf: Any) -> bool:
     return "BYTE_ARRAY" in leaf.physical_type or "." in leaf.path
 
 
-def kind_of(value: Any, column: str = "segmentation") -> Kind | None:
-    """Lists of numbers could be anything, so they count only under a fitting name."""
+def kind_of(value: Any, column: str | None = None) -> Kind | None:
+    """Lists of numbers could be anything, so a `column` of them needs a fitting name."""
     match value:
         case bytes() if is_picture(value):
             return "picture"
@@ -48,7 +48,7 @@ def kind_of(value: Any, column: str = "segmentation") -> Kind | None:
             return "segmentation"
         case str() if value.startswith("{") and '"counts"' in value:
             return "segmentation"
-        case [[int() | float(), *_], *_] if _SHAPES_NAME.search(column):
+        case [[int() | float(), *_], *_] if not column or _SHAPES_NAME.search(column):
             return "segmentation"
         case bytes() | str() if isinstance(value, bytes) or _HEX_WKB.fullmatch(value):
             return "geometry" if arrow.from_wkb(value) is not None else None

@@ -11,6 +11,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gpushape.errors import InputError
 from gpushape.io.entries import Opened
 from gpushape.io.items import Item, Part, are_ids
@@ -35,7 +37,8 @@ def recognises(entry: Opened) -> bool:
     array, value, _ = entry.first_record
     if array == "features":
         return "geometry" in value or "properties" in value
-    return array in ("geometries", "", None) and bool(_TYPES.fullmatch(str(value.get("type"))))
+    is_typed = _TYPES.fullmatch(str(value.get("type"))) or _polygons(value.get("geometry"))
+    return array in ("geometries", "", None) and bool(is_typed)
 
 
 def parts(entry: Opened, options: ReadOptions) -> Iterator[Part]:
@@ -68,9 +71,9 @@ class _Survey:
             self._stated = value.get("crs") or self._stated
             if isinstance(properties := value.get("properties"), dict):
                 self.from_qupath |= _is_qupaths(properties)
-            with suppress(LookupError, TypeError, ValueError):
+            with suppress(LookupError, TypeError, ValueError, OverflowError):
                 ring = _polygons(value.get("geometry", value))[0][0]
-                on_globe = all(abs(p[0]) < 360.1 and abs(p[1]) < 90.1 for p in ring)
+                on_globe = all(abs(float(p[0])) < 360.1 and abs(float(p[1])) < 90.1 for p in ring)
                 self._votes_for_degrees += 1 if on_globe else -1
         return record
 
@@ -122,11 +125,11 @@ def _items(id: str, feature: _Feature, crs: str | None, options: ReadOptions) ->
             raise InputError(f"it is a {kind}, which has no area")
     try:
         polygons = [
-            [[(x, y) for x, y, *_ in ring] for ring in rings]
+            [np.array([(x, y) for x, y, *_ in ring], float) for ring in rings]
             for rings in _polygons(feature.geometry)
         ]
-    except (TypeError, ValueError):
-        raise InputError("its rings are not lists of positions") from None
+    except (TypeError, ValueError, OverflowError):
+        raise InputError("its rings are not lists of pairs of numbers") from None
     if not polygons:
         raise InputError("its geometry holds no GeoJSON polygon")
     return map_items(id, polygons, feature.properties, crs, options)

@@ -75,7 +75,11 @@ def _shape_column(table: "ParquetFile", chosen: str | None) -> tuple[str, cells.
         raise InputError(f"it has no column {chosen!r}; --columns takes one of {', '.join(names)}")
     if not chosen and (primary := _annotation(table, "geo").get("primary_column")) in names:
         chosen = primary
-    kinds = {name: kind for name in ([chosen] if chosen else names) if (kind := _kind(table, name))}
+    kinds = {
+        name: kind
+        for name in ([chosen] if chosen else names)
+        if (kind := _kind(table, name, name == chosen))
+    }
     if not kinds:
         where = f"its column {chosen!r} holds no" if chosen else "none of its columns holds"
         raise InputError(f"{where} pictures, COCO segmentations or WKB geometries")
@@ -89,14 +93,17 @@ def _shape_column(table: "ParquetFile", chosen: str | None) -> tuple[str, cells.
     return best[0], kinds[best[0]]
 
 
-def _kind(table: "ParquetFile", name: str) -> cells.Kind | None:
+def _kind(table: "ParquetFile", name: str, chosen: bool) -> cells.Kind | None:
     """What the column's first value that is not empty holds."""
     if not any(map(cells.may_hold_shapes, _leaves(table, name))):
         return None
     for batch in islice(_batches(table, [name], _PROBED_ROWS), _PROBES):
         values = [v for cell in batch[0].to_pylist() for _, v, _ in cells.unpacked(cell) if v]
         if values:
-            return next(filter(None, (cells.kind_of(value, name) for value in values)), None)
+            return next(
+                filter(None, (cells.kind_of(value, None if chosen else name) for value in values)),
+                None,
+            )
     return None
 
 

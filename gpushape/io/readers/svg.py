@@ -16,6 +16,7 @@ from gpushape.io.entries import Entry
 from gpushape.io.extras import import_extra
 from gpushape.io.items import Item, Skipped
 from gpushape.io.limits import MAX_SVG_BYTES, check_limit
+from gpushape.io.pictures.rendering import render
 from gpushape.io.readers.pictures import picture_items
 from gpushape.options import ReadOptions
 
@@ -47,6 +48,7 @@ class _Window(NamedTuple):
 
 
 def read(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
+    import_extra("resvg_py")
     root = _parsed(entry)
     window = _frame(root)
     drawing = _embeddable(root, window)
@@ -132,19 +134,16 @@ def _drawn(drawing: str, window: _Window, scale: float, crisp: bool) -> Image.Im
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{columns}" height="{rows}" '
         f'viewBox="{box}">{drawing}</svg>'
     )
-    resvg = import_extra("resvg_py")
     try:
-        png = resvg.svg_to_bytes(
+        png = render(
             text,
             dpi=96,
             skip_system_fonts=not re.search(r"[<:]text\b", drawing),
             shape_rendering="crisp_edges" if crisp else "geometric_precision",
         )
-    except KeyboardInterrupt:
-        raise
-    except BaseException as error:  # a panic in Rust is no Exception
+    except ValueError as error:
         raise InputError(f"it cannot be drawn: {error}") from None
-    return Image.open(BytesIO(bytes(png)), formats=["PNG"]).convert("RGBA")
+    return Image.open(BytesIO(png), formats=["PNG"]).convert("RGBA")
 
 
 def _painted(picture: Image.Image) -> tuple[int, int, int, int]:
