@@ -1,4 +1,4 @@
-"""WebDataset's samples: the files of a tar whose names agree up to the first dot.
+"""WebDataset's samples: the files of a tar that share a stem.
 
 `0001.json`, `0001.cls` and `0001.txt` describe `0001.png`, unless they hold shapes themselves.
 """

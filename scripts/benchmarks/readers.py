@@ -44,6 +44,7 @@ def rows(setup: Setup) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name, gpushape.kernels("always"):
         folder = Path(name)
         vertices = polygons.numpy().round(2)
+        vertices = vertices[shapely.is_valid(shapely.polygons(vertices))]  # no peer mends others
         cases = [*mask_cases(folder, masks), *outline_cases(folder, vertices)]
         cases += [*shard_cases(folder), *map_cases(folder, vertices)]
         for title, source, peer, outlines in cases:

@@ -18,24 +18,15 @@ from gpushape.io.items import Item, Skipped
 from gpushape.io.limits import MAX_SVG_BYTES, check_limit
 from gpushape.io.pictures.rendering import render
 from gpushape.io.readers.pictures import picture_items
-from gpushape.options import ReadOptions
+from gpushape.options import Objects, ReadOptions
 
 _SIDE = 512  # pixels that the longer side of one shape's picture gets
 _SHEET_SIDE = 2048  # the same for a drawing that is to give many shapes
 _UNSIZED = 8192  # units in which a drawing that states no size is looked for
 _MARGIN = 2  # pixels
-_FRAGMENT = re.compile(r"\s*#[^/\\]*")
-_LENGTH = re.compile(r"\s*(\d*\.?\d+(?:[eE][-+]?\d+)?)\s*([a-z]*)\s*")
-_PIXELS_A_UNIT = {
-    "": 1,
-    "px": 1,
-    "in": 96,
-    "cm": 96 / 2.54,
-    "mm": 96 / 25.4,
-    "pt": 4 / 3,
-    "pc": 16,
-    "em": 16,
-}
+_INNER_LINK = re.compile(r"\s*(data:[^#,]*,|#[^/\\]*$)")
+_NUMBER = r"[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?"
+_AN_INCH = {"": 96, "px": 96, "in": 1, "cm": 2.54, "mm": 25.4, "pt": 72, "pc": 6, "em": 6}
 
 
 class _Window(NamedTuple):
@@ -50,32 +41,12 @@ class _Window(NamedTuple):
 def read(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
     import_extra("resvg_py")
     root = _parsed(entry)
-    window = _frame(root)
-    drawing = _embeddable(root, window)
+    frame = _frame(root)
     if options.objects == "auto":
         options = replace(options, objects="whole")
-    side = _SIDE if options.objects in ("whole", "largest") else _SHEET_SIDE
-
-    # A small drawing on a large page is drawn again, closer up.
-    for _ in range(3):
-        scale = max(window.width, window.height) / side
-        picture = _drawn(drawing, window, scale, crisp=options.objects == "labels")
-        left, top, right, bottom = _painted(picture)
-        shown, window = (
-            window,
-            _Window(
-                window.left + left * scale,
-                window.top + top * scale,
-                (right - left) * scale,
-                (bottom - top) * scale,
-            ),
-        )
-        if max(right - left, bottom - top) > side / 2:
-            break
+    picture, grid = _close_up(_embeddable(root, frame), frame, options.objects)
     if picture.getcolors(1):  # it is painted all over, in one colour
         picture, options = Image.new("L", picture.size, 255), replace(options, foreground="light")
-
-    grid = scale, complex(shown.left + scale / 2, shown.top + scale / 2)
     for found in picture_items(entry.name, picture, options, {}):
         yield found._replace(grid=grid) if isinstance(found, Item) else found
 
@@ -93,7 +64,7 @@ def _parsed(entry: Entry) -> ElementTree.Element:
 
 
 def _frame(root: ElementTree.Element) -> _Window:
-    box = re.findall(r"[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?", root.get("viewBox", "")[:200])
+    box = re.findall(_NUMBER, root.get("viewBox", "")[:200])
     if len(box) == 4:
         frame = _Window(*map(float, box))
     else:
@@ -104,26 +75,36 @@ def _frame(root: ElementTree.Element) -> _Window:
 
 
 def _length(text: str) -> float:
-    found = _LENGTH.fullmatch(text[:50])
-    return (
-        float(found[1]) * _PIXELS_A_UNIT[found[2]]
-        if found and found[2] in _PIXELS_A_UNIT
-        else _UNSIZED
-    )
+    found = re.fullmatch(f"({_NUMBER})({'|'.join(_AN_INCH)})", text[:50].strip())
+    return float(found[1]) * 96 / _AN_INCH[found[2]] if found else _UNSIZED
 
 
 def _embeddable(root: ElementTree.Element, frame: _Window) -> str:
     """Its text, fit to lie inside another SVG, and without the links by which resvg opens files."""
     for element in root.iter():
         for name, value in element.items():
-            is_inside = value.startswith("data:image/") and "," in value
-            if _local(name) == "href" and not (is_inside or (_FRAGMENT.fullmatch(value))):
+            if _local(name) == "href" and not _INNER_LINK.match(value):
                 del element.attrib[name]
     root.attrib |= dict(zip(("x", "y", "width", "height"), map(str, frame), strict=True))
     try:
         return ElementTree.tostring(root, "unicode")
     except RecursionError:
         raise InputError("its elements are nested too deeply") from None
+
+
+def _close_up(
+    drawing: str, window: _Window, objects: Objects
+) -> tuple[Image.Image, tuple[float, complex]]:
+    """Its picture and that picture's grid. A small drawing on a large page is drawn again."""
+    side = _SIDE if objects in ("whole", "largest") else _SHEET_SIDE
+    for _ in range(3):
+        scale, corner = max(window.width, window.height) / side, np.array(window[:2])
+        picture = _drawn(drawing, window, scale, crisp=objects == "labels")
+        start, extent = _painted(picture)
+        if extent.max() > side / 2:
+            break
+        window = _Window(*(corner + start * scale), *(extent * scale))
+    return picture, (float(scale), complex(*(corner + scale / 2)))
 
 
 def _drawn(drawing: str, window: _Window, scale: float, crisp: bool) -> Image.Image:
@@ -146,19 +127,15 @@ def _drawn(drawing: str, window: _Window, scale: float, crisp: bool) -> Image.Im
     return Image.open(BytesIO(png), formats=["PNG"]).convert("RGBA")
 
 
-def _painted(picture: Image.Image) -> tuple[int, int, int, int]:
-    """The left, top, right and bottom of what differs from the background, with a margin."""
+def _painted(picture: Image.Image) -> tuple[np.ndarray, np.ndarray]:
+    """The corner [2] and the extent [2] of what differs from the background, with a margin."""
     pixels = np.asarray(picture).view(np.uint32)[..., 0]
     background = pixels[0, 0] if picture.getchannel("A").getextrema()[0] else 0
     if not pixels.any():
         raise InputError("it draws nothing")
-    whole = (0, 0, *picture.size)
-    box = Image.fromarray(pixels != background).getbbox() or whole
-    low, high = (
-        np.maximum(np.subtract(box[:2], _MARGIN), 0),
-        np.minimum(np.add(box[2:], _MARGIN), picture.size),
-    )
-    return (*low.tolist(), *high.tolist())
+    box = Image.fromarray(pixels != background).getbbox() or (0, 0, *picture.size)
+    start = np.maximum(np.subtract(box[:2], _MARGIN), 0)
+    return start, np.minimum(np.add(box[2:], _MARGIN), picture.size) - start
 
 
 def _local(name: str) -> str:
