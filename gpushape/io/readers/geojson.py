@@ -9,6 +9,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +25,7 @@ from gpushape.options import ReadOptions
 
 _ARRAYS = ("features", "geometries")
 _TYPES = re.compile(r"(Feature|Geometry)(Collection)?|(Multi)?(Point|LineString|Polygon)")
+_X_AND_Y = itemgetter(0, 1)  # some or all positions may have a height and a measure too
 _CODE = re.compile(r"\bepsg\W+(?:[\d.]+[:/])?(\d{4,})", re.IGNORECASE)
 
 
@@ -73,7 +76,8 @@ class _Survey:
                 self.from_qupath |= _is_qupaths(properties)
             with suppress(LookupError, TypeError, ValueError, OverflowError):
                 ring = _polygons(value.get("geometry", value))[0][0]
-                on_globe = all(abs(float(p[0])) < 360.1 and abs(float(p[1])) < 90.1 for p in ring)
+                sample = map(_X_AND_Y, ring[:: len(ring) // 16 + 1])
+                on_globe = all(abs(float(x)) < 360.1 and abs(float(y)) < 90.1 for x, y in sample)
                 self._votes_for_degrees += 1 if on_globe else -1
         return record
 
@@ -124,15 +128,16 @@ def _items(id: str, feature: _Feature, crs: str | None, options: ReadOptions) ->
         case {"type": "Point" | "MultiPoint" | "LineString" | "MultiLineString" as kind}:
             raise InputError(f"it is a {kind}, which has no area")
     try:
-        polygons = [
-            [np.array([(x, y) for x, y, *_ in ring], float) for ring in rings]
-            for rings in _polygons(feature.geometry)
-        ]
-    except (TypeError, ValueError, OverflowError):
+        polygons = [[*map(_points, rings)] for rings in _polygons(feature.geometry)]
+    except (LookupError, TypeError, ValueError, OverflowError):
         raise InputError("its rings are not lists of pairs of numbers") from None
     if not polygons:
         raise InputError("its geometry holds no GeoJSON polygon")
     return map_items(id, polygons, feature.properties, crs, options)
+
+
+def _points(ring: list[Any]) -> np.ndarray:
+    return np.fromiter(chain.from_iterable(map(_X_AND_Y, ring)), float).reshape(-1, 2)
 
 
 def _polygons(geometry: Any) -> list[Any]:
