@@ -86,11 +86,11 @@ def test_a_column_can_give_the_ids(tmp_path):
 
 
 @pytest.mark.parametrize("save", [str, lambda text: text.replace(",", ";").replace(".", ",")])
-def test_numbers_in_metadata_are_numbers_and_codes_are_not(tmp_path, save):
-    text = "id,length,code,age,x,y\n" + tagged(("1,5,007,NA", A), ("2,10.5,12,3", B))
+def test_metadata_keeps_its_spelling(tmp_path, save):
+    text = "id,length,code,age,x,y\n" + tagged(("1,5,007,NA", A), ("2,10.50,12,3", B))
     assert io.load(write(tmp_path / "a.csv", save(text))).metadata == [
-        {"id": 1, "length": 5.0, "code": "007"},
-        {"id": 2, "length": 10.5, "code": "12", "age": 3},
+        {"id": "1", "length": "5", "code": "007", "age": "NA"},
+        {"id": "2", "length": "10.50", "code": "12", "age": "3"},
     ]
 
 

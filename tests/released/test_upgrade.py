@@ -66,6 +66,18 @@ def test_what_no_file_gives_back_is_kept_and_can_be_completed_later(old, tmp_pat
         assert ring_counts(index, ["oak/1.png", "more.zip/é.png", 0]) == [2, 2, 2]
 
 
+@pytest.mark.parametrize(
+    "where",
+    ["length=15.0", "length=15", "length>10", "length='15.0'", {"length": "15.0"}, {"length": 15}],
+)
+def test_filters_on_a_tables_columns_outlast_indexing_again(old, tmp_path, where):
+    with ShapeIndex(old) as index:
+        before = index.search(blob(7), where=where).ids
+        index.upgrade()
+        index.add(tmp_path / "sources/files")
+        assert before == index.search(blob(7), where=where).ids == [["leaves.csv#2"]]
+
+
 def test_an_index_moves_to_a_fitted_model_which_then_gains_the_field(tmp_path):
     fitted, index = Model.load(FROZEN / "fitted.model"), ShapeIndex()
     shapes = [mask(seed % 4, hole=seed > 3) for seed in range(8)]

@@ -1,17 +1,13 @@
 """A table's column, kept as runs of equal cells so that an id costs nothing for each point."""
 
-import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from gpushape.io.limits import MAX_OUTLINES
 
 _TEXT = np.dtypes.StringDType()
-_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})")
-_DECIMAL = re.compile(r"[-+]?((0|[1-9][0-9]{0,17})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
-_MISSING = {"", "NA", "N/A", "#N/A", "NaN", "nan", "null", "NULL"}
 
 
 class Column(NamedTuple):
@@ -51,27 +47,18 @@ class Column(NamedTuple):
     def at(self, rows: np.ndarray) -> list[str]:
         return self.values[self.starts.searchsorted(rows, "right") - 1].tolist()
 
-    def shared(self, starts: np.ndarray) -> list[Any]:
-        """The one value within each stretch of rows, or None. Numbers are numbers, if all are."""
+    def shared(self, starts: np.ndarray) -> list[str]:
+        """The one value within each stretch of rows, or "" if it has none or several."""
         filled = np.flatnonzero(self.values != "")
         ends = np.append(starts[1:], self.rows)
         first = filled.searchsorted(self.starts.searchsorted(starts, "right") - 1)
         count = filled.searchsorted(self.starts.searchsorted(ends)) - first
         cells = np.full(len(starts), "", _TEXT)
         cells[count == 1] = self.values[filled[first[count == 1]]]
-        return _typed(cells.tolist())
+        return cells.tolist()
 
     def _merged(self) -> Self:
         return self._kept(np.append(True, self.values[1:] != self.values[:-1])[: self.rows])
 
     def _kept(self, runs: np.ndarray) -> Self:
         return self if runs.all() else type(self)(self.starts[runs], self.values[runs], self.rows)
-
-
-def _typed(cells: list[str]) -> list[Any]:
-    """A code such as 007 is text, and so is the rest of its column."""
-    present = set(cells) - _MISSING
-    for pattern, kind in ((_INTEGER, int), (_DECIMAL, float)):
-        if present and all(map(pattern.fullmatch, present)):
-            return [None if cell in _MISSING else kind(cell) for cell in cells]
-    return [cell or None for cell in cells]

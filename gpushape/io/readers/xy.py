@@ -39,7 +39,7 @@ def parts(entry: Entry, options: ReadOptions) -> Iterator[Part]:
     def records() -> Iterator[tuple[Any, ...]]:
         bounds = pairwise([*groups.starts.tolist(), len(points.xy)])
         for number, (id, (a, b)) in enumerate(zip(ids, bounds, strict=True)):
-            metadata = {name: c[number] for name, c in fields.items() if c[number] is not None}
+            metadata = {name: c[number] for name, c in fields.items() if c[number]}
             yield 20 * (b - a), id, points.xy[a:b], points.lines[a:b], metadata, kind, options
 
     kind = _kind(layout)
