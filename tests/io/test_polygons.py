@@ -90,6 +90,22 @@ def test_each_part_that_a_seam_joins_can_be_a_shape(tmp_path, writer):
     )
 
 
+@pytest.mark.parametrize("writer", [as_coco, as_yolo])
+def test_a_simple_polygon_keeps_a_limb_and_a_neck_that_fill_no_pixel(tmp_path, writer):
+    body, head = shapely.box(20, 20, 80, 100), shapely.box(120, 40, 150, 80)
+    thin = shapely.box(80, 60.1, 120, 60.3) | shapely.box(50.1, 100, 50.3, 150)
+    ring = shapely.get_coordinates(body | head | thin)
+    contours = io.load(writer(tmp_path, ring)).contours
+    assert contours.points == pytest.approx(gpushape.resample(ring - 0.5).points, abs=0.01)
+
+
+@pytest.mark.parametrize("start", range(0, 160, 23))
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_slit_is_found_wherever_its_ring_starts(tmp_path, start, direction):
+    ring = np.roll(DRAWN["narrow seam"][0], start, 0)[::direction].repeat(2, 0)
+    assert io.load(as_coco(tmp_path, ring)).contours.holes == 1
+
+
 def test_a_polygon_beside_its_picture_is_named_as_such(tmp_path):
     assert "outside its picture" in reasons(as_coco(tmp_path, OUTER + 500))["a.json#0"]
 

@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 
 from gpushape.errors import InputError
+from gpushape.geometry.rings import NOISE
 from gpushape.io.items import Item, reaches_frame
 from gpushape.io.limits import MAX_PIXELS, MAX_VERTICES, check_limit
 from gpushape.io.parsing import runs
@@ -18,8 +19,8 @@ from gpushape.options import Objects
 
 Size = tuple[float, float]  # a picture's width and height; inf where they are not known
 
-_SEAM = 0.75  # pixels: a slit or a bridge that is narrower does not survive filling
-_CONCAVE = 1.1  # a seam makes a ring at least this much longer than its convex hull
+_SLIT = 0.75  # pixels: a narrower gap seldom survives filling
+_ROUND_A_HOLE = math.radians(210)  # the least turn: a half, and the angle at its mouth
 _LARGEST_CANVAS = 16_000_000  # pixels; on a larger one, a pixel is too small to matter
 
 
@@ -37,7 +38,8 @@ def drawn_items(
     A plain ring keeps its exact vertices. Others are filled, since only pixels tell whether two
     edges that nearly meet leave a gap.
     """
-    if len(rings) == 1 and _is_plain(ring := as_ring(rings[0])):
+    ring = as_ring(rings[0])
+    if len(rings) == 1 and shapely.is_simple(ring) and not _has_slit(rings[0], ring):
         left, top, right, bottom = shapely.bounds(ring).tolist()
         if min(left, top) >= 0 and right <= size[0] and bottom <= size[1]:
             touches = min(left, top, size[0] - right, size[1] - bottom) < 1
@@ -61,14 +63,24 @@ def clipped_items(
         yield item._replace(facts={**item.facts, "touches_border": touches, "pixelated": True})
 
 
-def _is_plain(ring: shapely.LinearRing) -> bool:
-    """Whether it neither crosses itself nor nearly does."""
-    if not shapely.is_simple(ring):
+def _has_slit(points: np.ndarray, ring: shapely.LinearRing) -> bool:
+    """Whether a hairline leads to a hole: that is how people draw one with a single ring."""
+    if _curl(points) < _ROUND_A_HOLE:  # the usual case, quickly
         return False
-    if shapely.length(ring) <= _CONCAVE * shapely.length(shapely.convex_hull(ring)):
-        return True
-    corners = shapely.simplify(ring, _SEAM / 2, preserve_topology=False)  # short edges are no seams
-    return bool(shapely.minimum_clearance(corners) >= _SEAM)
+    grown = shapely.buffer(polygon := shapely.polygons(ring), _SLIT / 2, join_style="bevel")
+    holes = shapely.get_rings(grown)[1:]
+    return any(shapely.Polygon(hole).area * NOISE >= polygon.area for hole in holes)
+
+
+def _curl(points: np.ndarray) -> float:
+    """The most that a stretch of a simple ring [P,2] turns against the ring as a whole."""
+    walk = np.concatenate([points.ravel()] * 2).view(np.complex128)  # it may pass the start
+    edges = walk[1:] - walk[:-1]
+    if len(edges := edges[edges != 0]) < 2:
+        return 0
+    heading = np.angle(edges[1:] * edges[:-1].conj()).cumsum()
+    heading = heading if heading[-1] > 0 else -heading
+    return (np.maximum.accumulate(heading) - heading).max()
 
 
 def _filled(rings: list[np.ndarray], size: Size) -> tuple[np.ndarray, tuple[int, int]] | None:

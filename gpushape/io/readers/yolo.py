@@ -89,8 +89,7 @@ def _are_tracked(lines: list[list[str]]) -> bool:
 def _are_keypoints(lines: list[list[str]]) -> bool:
     if len({*map(len, lines)}) != 1 or not 7 < len(lines[0]) < 3 * _MOST_KEYPOINTS:
         return False
-    rows = [_numbers(words) for words in lines]
-    return any(all(_is_pose(row, stride) for row in rows) for stride in (2, 3))
+    return any(all(_is_pose(_numbers(words), stride) for words in lines) for stride in (2, 3))
 
 
 def _is_pose(values: np.ndarray, stride: int) -> bool:
