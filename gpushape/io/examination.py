@@ -12,10 +12,10 @@ from gpushape.geometry import Contours, trace
 from gpushape.io.batches import collate
 from gpushape.io.discovery import Sources
 from gpushape.io.entries import Entry
+from gpushape.io.faults import FILE_FAULTS
 from gpushape.io.items import Item, Skipped
 from gpushape.io.pictures.decoding import Picture, pages
 from gpushape.io.pictures.foreground import separate
-from gpushape.io.reading import FILE_FAULTS
 from gpushape.io.selection import findings
 from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 
@@ -38,7 +38,7 @@ def examine(
 
 def examine_one(entry: Entry | None, found: Item | Skipped, options: ReadOptions) -> Examined:
     page = next(_pictures(entry, str(found.id)), None)
-    picture = Image.fromarray(page.astype(np.float32)) if isinstance(page, np.ndarray) else page
+    picture = _as_image(page) if isinstance(page, np.ndarray) else page
     batch = collate([found])
     choices = {"skipped": batch.skipped[0].reason} if batch.skipped else {}
     if isinstance(found, Skipped):
@@ -66,6 +66,10 @@ def _pictures(entry: Entry | None, id: str) -> Iterator[Picture]:
             for page, image in pages(entry.name, file):
                 if f"{id}#".startswith(f"{page}#"):
                     yield image
+
+
+def _as_image(values: np.ndarray) -> Image.Image:
+    return Image.fromarray(values if values.dtype == np.bool_ else values.astype(np.float32))
 
 
 def _left_out(item: Item, kept: Contours) -> str:

@@ -1,5 +1,6 @@
 """Hands each entry to its reader, and turns a file's faults into reasons."""
 
+import math
 from collections.abc import Iterable, Iterator
 
 from gpushape.errors import InputError
@@ -8,11 +9,12 @@ from gpushape.io.entries import Entry, Opened
 from gpushape.io.faults import FILE_FAULTS, explain
 from gpushape.io.items import Item, Part, Skipped, record_ids
 from gpushape.io.names import suffix_of
-from gpushape.io.readers import BY_SUFFIX, COMPANION_SUFFIXES, Parts, Reader
+from gpushape.io.readers import BY_SUFFIX, COMPANION_SUFFIXES, READERS, Parts, Reader
 from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 
 _GZIP_RATIO = 16  # a generous guess at how much text shrinks
 _RECORD_BYTES = 512  # what a record weighs at least, for the sake of its traced shape
+_SHARED_FROM = {s: r.shared_from for r in READERS if r.split or r.parts for s in r.suffixes}
 
 
 def read(entry: Entry, options: ReadOptions = DEFAULT_OPTIONS) -> Iterator[Item | Skipped]:
@@ -44,9 +46,9 @@ def read_all(entries: Iterable[Entry | Skipped], options: ReadOptions) -> Iterat
 
 def pieces(entry: Entry, options: ReadOptions = DEFAULT_OPTIONS) -> Iterable[Entry]:
     """The entry, cut lazily into pieces that workers can share. Faults are left for `read`."""
+    least = _SHARED_FROM.get(suffix_of(entry.location), math.inf)
     size = entry.size * (_GZIP_RATIO if is_gzipped(entry.location) else 1)
-    cuts = (r for r in _readers(entry) if size >= r.shared_from and (r.split or r.parts))
-    if entry.rows is not None or not any(cuts):
+    if size < least or entry.rows is not None:
         return [entry]
     try:
         reader, opened = _reader_of(entry)
@@ -89,17 +91,15 @@ def _reader_of(entry: Entry) -> tuple[Reader, Opened]:
             entry = entry._replace(size=unpacked_size(file))
     if entry.size == 0:
         raise InputError("the file is empty")
-    opened, readers = Opened(*entry), _readers(entry)
-    if reader := next((reader for reader in readers if reader.recognises(opened)), None):
-        return reader, Opened(*entry)  # without the record that was kept, which may be large
-    if (suffix := suffix_of(entry.location)) and suffix in BY_SUFFIX:
+    opened, readers = Opened._make(entry), BY_SUFFIX.get(suffix := suffix_of(entry.location))
+    for reader in readers or BY_SUFFIX[""]:
+        if reader.recognises(opened):
+            vars(opened).pop("first_record", None)  # it may be large
+            return reader, opened
+    if suffix and readers:
         *others, last = (reader.format for reader in readers)
         raise InputError(f"it is not {', '.join(others)}{' or ' * bool(others)}{last}")
     if suffix in COMPANION_SUFFIXES:
         raise InputError("it only accompanies a map; name the .shp or .gpkg file beside it")
     kind = f"files that end in .{suffix}" if suffix else "files without a suffix"
     raise InputError(f"its format is unknown: there is no reader for {kind}")
-
-
-def _readers(entry: Entry) -> list[Reader]:
-    return BY_SUFFIX.get(suffix_of(entry.location)) or BY_SUFFIX[""]

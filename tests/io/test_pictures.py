@@ -1,5 +1,6 @@
 import struct
 import zlib
+from io import BytesIO
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from PIL import Image, ImageFilter
 from samples import F, draw, findings, grey, letter, only_shape, overlap, paint, reasons, save
 
 from gpushape import io
+from gpushape.io.pictures.decoding import pages
 
 MASK = letter()
 
@@ -60,6 +62,14 @@ FORMS = {
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_of_a_picture_gives_the_same_mask(tmp_path, name):
     assert overlap(only_shape(save(FORMS[name], tmp_path / name)), MASK) > 0.995
+
+
+@pytest.mark.parametrize("width", [1, 7, 8, 9, 63, 130])
+def test_a_png_of_bits_decodes_as_pillow_does(width):
+    bits = np.random.default_rng(width).random((21, width)) < 0.5
+    Image.fromarray(bits).save(file := BytesIO(), "PNG")
+    file.seek(0)
+    assert np.array_equal(next(pages("", file))[1], bits)
 
 
 def test_a_soft_edge_is_cut_halfway(tmp_path):

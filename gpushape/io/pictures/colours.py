@@ -12,6 +12,8 @@ from gpushape.io.pictures.decoding import pages
 def colours_of(file: IO[bytes]) -> np.ndarray:
     """A PNG file's pixels, as uint8 [H,W,3]."""
     _, picture = next(pages("", file))
-    if not isinstance(picture, Image.Image) or picture.format != "PNG":
+    if isinstance(picture, np.ndarray) and picture.dtype == np.bool_:
+        picture = Image.fromarray(picture)
+    elif not isinstance(picture, Image.Image) or picture.format != "PNG":
         raise InputError("it is not a PNG file")
     return np.asarray(picture.convert("RGBA"))[..., :3]

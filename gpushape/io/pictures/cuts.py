@@ -62,4 +62,6 @@ def _distance(channel: np.ndarray, value: int) -> np.ndarray:
     if value == 0:
         return channel
     row = np.full(channel.shape[1], value, np.uint8)  # NumPy vectorises rows, but not scalars
-    return np.maximum(channel, row) - np.minimum(channel, row)
+    distance = np.maximum(channel, row)
+    distance -= np.minimum(channel, row)
+    return distance

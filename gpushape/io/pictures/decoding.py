@@ -1,7 +1,9 @@
 """Decodes image files, and turns their faults into reasons."""
 
 import logging
+import struct
 import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
@@ -13,7 +15,8 @@ from gpushape.errors import InputError
 from gpushape.io.limits import MAX_PIXELS, check_limit
 from gpushape.io.pictures import tiff
 
-Picture = Image.Image | np.ndarray  # or grey values [H,W], of types that Pillow may lack
+# An array [H,W] holds grey values of a type that Pillow may lack. Bools are black and white.
+Picture = Image.Image | np.ndarray
 
 SUFFIXES = ("png", "jpg", "jpeg", "gif", "tif", "tiff", "bmp", "webp", "pgm", "pbm", "ppm", "pnm")
 _FORMATS = ("PNG", "GIF", "JPEG", "BMP", "PPM", "TIFF", "WEBP")
@@ -48,31 +51,41 @@ def is_jpeg(picture: Picture) -> bool:
 
 
 def _only_picture(file: IO[bytes]) -> Iterator[tuple[int | None, Picture]]:
-    opened = Image.open(file, formats=_FORMATS)
-    check_limit(opened.width * opened.height, MAX_PIXELS, "pixels")
-    image = _plain_png(opened, file) or opened
-    image.load()
-    if _MAY_TURN & image.info.keys():  # the look-up is not free
-        ImageOps.exif_transpose(image, in_place=True)
-    yield None, image
+    image = Image.open(file, formats=_FORMATS)
+    check_limit(image.width * image.height, MAX_PIXELS, "pixels")
+    if (decoded := _plain_png(image, file)) is None:
+        image.load()
+        if _MAY_TURN & image.info.keys():  # the look-up is not free
+            ImageOps.exif_transpose(image, in_place=True)
+    yield None, image if decoded is None else decoded
 
 
-def _plain_png(image: ImageFile.ImageFile, file: IO[bytes]) -> Image.Image | None:
-    """Eight bits of grey or colour, which kornia_rs decodes several times as fast as Pillow."""
-    kind = {"L": "mono", "RGB": "rgb"}.get(image.mode)
+def _plain_png(image: ImageFile.ImageFile, file: IO[bytes]) -> Picture | None:
+    """Bits, or bytes of grey or colour, which kornia_rs decodes several times as fast as Pillow."""
+    kind = {"1": "mono", "L": "mono", "RGB": "rgb"}.get(image.mode)
     if not (kind and image.format == "PNG" and image.tile[0].args == image.mode):
+        return None
+    if image.has_transparency_data or _MAY_TURN & image.info.keys():
         return None
     file.seek(0)
     content = file.read()
     # Only Pillow finds an orientation that follows the pixels, or does without the closing chunk.
-    if image.has_transparency_data or b"eXIf" in content or b"IEND" not in content[-64:]:
+    if b"eXIf" in content or b"IEND" not in content[-64:]:
         return None
     import kornia_rs
 
-    pixels = kornia_rs.io.decode_image_png_u8(content, image.size[::-1], kind)
-    decoded = Image.fromarray(pixels[..., 0] if kind == "mono" else pixels)
-    decoded.format, decoded.info = image.format, image.info
-    return decoded
+    decode, (width, height) = kornia_rs.io.decode_image_png_u8, image.size
+    if image.mode != "1":
+        pixels = decode(content, (height, width), kind)
+        decoded = Image.fromarray(pixels[..., 0] if kind == "mono" else pixels)
+        decoded.format, decoded.info = image.format, image.info
+        return decoded
+    if image.info.get("interlace") or content[12:16] != b"IHDR":
+        return None
+    # PNG filters whole bytes, so rows of bits decode as the rows of a grey picture 1/8 as wide.
+    header = b"IHDR" + struct.pack(">IIB4x", packed := -(-width // 8), height, 8)
+    content = content[:12] + header + zlib.crc32(header).to_bytes(4) + content[33:]
+    return np.unpackbits(decode(content, (height, packed), kind)[..., 0], 1, width).view(np.bool_)
 
 
 @contextmanager

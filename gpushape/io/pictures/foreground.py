@@ -25,6 +25,8 @@ def separate(picture: Picture, options: ReadOptions = DEFAULT_OPTIONS) -> Separa
     if options.threshold is not None:
         return _by_threshold(picture, options.threshold, foreground, figure)
     if isinstance(picture, np.ndarray):
+        if picture.dtype == np.bool_:
+            return _by_two_levels(picture, 0, 255, foreground, figure)
         return _by_grey(picture, foreground, figure)
     if picture.has_transparency_data and (found := _by_opacity(picture, foreground, figure)):
         return found
@@ -50,6 +52,7 @@ def _by_threshold(
         page = Image.new("RGBA", picture.size, "black" if foreground == "light" else "white")
         picture = Image.alpha_composite(page, picture.convert("RGBA")).convert("L")
     values = np.asarray(picture)
+    values = values * np.uint8(255) if values.dtype == np.bool_ else values
     light = values > level
     if light.all() or not light.any():
         raise InputError(
@@ -115,8 +118,9 @@ def _by_grey(values: np.ndarray, foreground: Foreground, figure: bool) -> Separa
 
 def _by_colour(image: Image.Image, foreground: Foreground, figure: bool) -> Separation:
     colours = image if image.mode == "RGB" else image.convert("RGB")
-    channels = [np.asarray(band) for band in colours.split()]
-    if all(np.array_equal(channels[0], other) for other in channels[1:]):
+    bands = [colours.tobytes("raw", band) for band in "RGB"]  # half the work of `split`
+    channels = [np.frombuffer(band, np.uint8).reshape(colours.height, -1) for band in bands]
+    if bands[0] == bands[1] == bands[2]:
         return _by_grey(channels[0], foreground, figure)
     if foreground != "dark" and not figure and (labels := colour_labels(colours)) is not None:
         return _labelled(labels)

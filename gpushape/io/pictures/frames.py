@@ -35,27 +35,33 @@ def may_be_framed(light: np.ndarray, two_levels: bool) -> bool:
     height, width = light.shape
     if min(height, width) < _SMALLEST:
         return False
-    shares = []  # of light pixels along each side: outermost, just inside, and past a frame
-    for side in _sides(light):
-        depth, length = side.shape
-        rows = 0, depth // 100, int((_THIN + 0.01) * depth)
-        shares.append([np.count_nonzero(side[row]) / length for row in rows])
-    page = sum(outermost for outermost, *_ in shares) > 2
-    for along in shares:
-        outermost, inside, past = (abs(share - page) for share in along)
-        strip = max(outermost, inside) - past
-        if strip >= (0.45 if two_levels else 0.15) or past - outermost > 0.85:
+    shares = [_light_shares(side) for side in _sides(light)]
+    page = shares[0][0] + shares[1][0] + shares[2][0] + shares[3][0] > 2
+    least, sign = 0.45 if two_levels else 0.15, -1 if page else 1
+    for outermost, inside, past in shares:
+        rise = sign * (past - outermost)  # in what is unlike the page
+        if rise > 0.85 or rise <= -least or sign * (inside - past) >= least:
             return True
     return _has_rule(light, page, two_levels) and _has_rule(light.T, page, two_levels)
+
+
+def _light_shares(side: np.ndarray) -> tuple[float, float, float]:
+    """Of the rows at the top: the outermost, one just inside, and one past a frame."""
+    depth, length = side.shape
+    return (
+        side[0].tobytes().count(1) / length,  # NumPy's own scalars are slow to work with
+        side[depth // 100].tobytes().count(1) / length,
+        side[int((_THIN + 0.01) * depth)].tobytes().count(1) / length,
+    )
 
 
 def _has_rule(light: np.ndarray, page: bool, thin: bool) -> bool:
     """Whether a long, level edge lies near the top. In two levels, only a thin line can be one."""
     height, width = light.shape
-    band = light[: int(_WIDE * height), :: width // _PROBES] != page
-    if not (np.count_nonzero(band[:, 6]) and np.count_nonzero(band[:, -7])):  # a third along
+    band = light[: int(_WIDE * height), :: width // _PROBES]
+    if not all((not page) in band[:, probe].tobytes() for probe in (6, -7)):  # a third along
         return False
-    counts, rise = band.sum(1), int(2 * _LINE * height) + 1
+    counts, rise = (band != page).sum(1), int(2 * _LINE * height) + 1
     if counts.max() < 0.6 * _PROBES or abs(counts[rise:] - counts[:-rise]).max() < 0.6 * _PROBES:
         return False
     return bool(not thin or np.count_nonzero(counts >= 0.6 * _PROBES) <= rise)

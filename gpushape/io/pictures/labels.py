@@ -17,7 +17,7 @@ _MOST_COLOURS = 1024
 def label_values(picture: Picture) -> np.ndarray:
     """The stored values [H,W], a colour counting as 0xRRGGBB."""
     if isinstance(picture, np.ndarray):
-        return picture
+        return picture.view(np.uint8) if picture.dtype == np.bool_ else picture
     if is_jpeg(picture):
         raise InputError("JPEG blurs values, so it cannot hold labels; use --objects each")
     if picture.mode == "1":

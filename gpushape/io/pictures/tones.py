@@ -55,8 +55,9 @@ def has_two_tones(grey: np.ndarray, mask: np.ndarray) -> bool:
 
     Thin strokes are nearly all edge, so they need not be. Black and white may be noisy.
     """
-    picture = Image.fromarray(grey)
-    inside = np.array(picture.histogram(Image.fromarray(mask.view(np.uint8))))
+    rows = slice(None, None, min(len(grey) // _THUMBNAIL + 1, 5))  # a sample tells as much
+    picture = Image.fromarray(grey[rows])
+    inside = np.array(picture.histogram(Image.fromarray(mask[rows].view(np.uint8))))
     sides = inside, np.array(picture.histogram()) - inside
     peaks = [int(side.argmax()) for side in sides]
     slack = 12 if abs(peaks[0] - peaks[1]) >= NEARLY_WHITE else 2
@@ -67,7 +68,7 @@ def has_two_tones(grey: np.ndarray, mask: np.ndarray) -> bool:
     if even[0] == even[1]:
         return all(even)
     edges = np.count_nonzero(mask[1:] ^ mask[:-1]) + np.count_nonzero(mask[:, 1:] ^ mask[:, :-1])
-    return bool(sides[even.index(False)].sum() <= _THIN * edges)
+    return bool(np.count_nonzero(~mask if even[0] else mask) <= _THIN * edges)
 
 
 def is_drawing(contrast: np.ndarray, faint: int) -> bool:
