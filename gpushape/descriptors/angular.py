@@ -12,8 +12,9 @@ from gpushape.compute.devices import cpu_for_mps
 from gpushape.compute.dispatch import accelerated
 from gpushape.compute.tiling import map_rows
 from gpushape.errors import InputError
-from gpushape.geometry import POINTS, Shapes, ShapesLike, as_contours
+from gpushape.geometry import POINTS, Shapes
 from gpushape.geometry.angles import TOLERANCE, TURN, cross, direction, dot
+from gpushape.io.memory import AnyShapes, contours_of
 
 ANGLE_BINS = 24
 PATTERNS = {"AP": 0, "BAP2": 2, "BAP4": 4, "BAP6": 6, "BAP8": 8, "BAP10": 10, "BAP12": 12}
@@ -65,7 +66,7 @@ GRID = (
 
 
 @cpu_for_mps
-def angular_patterns(shapes: ShapesLike, scales: Iterable[str | Scale] = GRID) -> Tensor:
+def angular_patterns(shapes: AnyShapes, scales: Iterable[str | Scale] = GRID) -> Tensor:
     """Describes shapes by histograms of their angles, at scales such as `AP@10`, side by side.
 
     Each histogram counts 200 points, as uint8. An empty mask gives zeros.
@@ -76,7 +77,7 @@ def angular_patterns(shapes: ShapesLike, scales: Iterable[str | Scale] = GRID) -
     chosen = tuple(Scale.parse(str(scale)) for scale in scales)
     if not chosen:
         raise InputError("name at least one scale")
-    packed = Shapes.of(as_contours(shapes, margin=False))
+    packed = Shapes.of(contours_of(shapes, margin=False))
     return histograms(packed.lattice(), chosen) * packed.valid[:, None]
 
 

@@ -13,7 +13,8 @@ from torch import Tensor
 from gpushape.descriptors.angular import Scale
 from gpushape.errors import InputError
 from gpushape.evaluation.metrics import bulls_eye, expected_hits, recognised
-from gpushape.geometry import Shapes, ShapesLike, as_contours
+from gpushape.geometry import Shapes
+from gpushape.io.memory import AnyShapes, contours_of
 from gpushape.methods.angular import Angular
 from gpushape.methods.labels import (
     Labels,
@@ -40,9 +41,9 @@ class Folds:
     """
 
     def __init__(
-        self, shapes: ShapesLike, labels: Labels, scales: Sequence[Scale] = PAPER_SCALES
+        self, shapes: AnyShapes, labels: Labels, scales: Sequence[Scale] = PAPER_SCALES
     ) -> None:
-        contours = as_contours(shapes)
+        contours = contours_of(shapes)
         members, classes, _ = labelled(contours, labels, "five-fold selection", FOLDS)
         rows = sample_classes(classes, MOST_SHAPES, torch.Generator(classes.device).manual_seed(0))
         self.shapes, self.classes = Shapes.of(contours[members[rows]]), classes[rows]
@@ -65,7 +66,7 @@ class Folds:
 
 
 def five_fold(
-    shapes: ShapesLike, labels: Labels, scales: Sequence[Scale] = PAPER_SCALES
+    shapes: AnyShapes, labels: Labels, scales: Sequence[Scale] = PAPER_SCALES
 ) -> FiveFold:
     """MPEG-7 and TARI-1000: `apbap`'s bull's eye, with scales chosen on the other folds."""
     return Folds(shapes, labels, scales).run()

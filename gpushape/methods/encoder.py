@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from gpushape.compute.devices import cpu_for_mps
 from gpushape.descriptors.projection import DIMENSIONS
-from gpushape.geometry import Shapes, ShapesLike, as_contours
+from gpushape.geometry import Shapes
+from gpushape.io.memory import AnyShapes, contours_of
 from gpushape.methods.model import ModelLike, as_model, embedding_of
 
 
@@ -33,8 +34,8 @@ class ShapeEncoder(nn.Module):
         self.register_buffer("output_like", torch.empty(0, dtype=torch.float16), persistent=False)
 
     @cpu_for_mps
-    def forward(self, shapes: ShapesLike) -> Tensor:
-        contours, like = as_contours(shapes, margin=False), self.output_like
+    def forward(self, shapes: AnyShapes) -> Tensor:
+        contours, like = contours_of(shapes, margin=False), self.output_like
         if contours.points.is_cpu and like.is_cuda:
             contours = contours.to(like.device)
         embedding = embedding_of(self.views, self.scales, dict(self.named_buffers()))

@@ -8,8 +8,9 @@ from torch import Tensor
 from gpushape.descriptors.learning import Lesson, learn_embedding
 from gpushape.descriptors.whitening import KIN_WEIGHT, Whitening, second_moments
 from gpushape.errors import InputError
-from gpushape.geometry import Shapes, ShapesLike, as_contours, generate
+from gpushape.geometry import Shapes, generate
 from gpushape.geometry.compound import generate_compound
+from gpushape.io.memory import AnyShapes, contours_of
 from gpushape.matching.nearest import Nearest
 from gpushape.methods.labels import Labels, labelled, sample_classes
 from gpushape.methods.model import Model
@@ -26,7 +27,7 @@ _PRIOR_WEIGHT = 150
 _PRIOR_SHAPES = 1000
 
 
-def fit(shapes: ShapesLike, labels: Labels | None = None, *, seed: int = 0) -> Model:
+def fit(shapes: AnyShapes, labels: Labels | None = None, *, seed: int = 0) -> Model:
     """Adapts `fast` and `accurate` to a collection and, given labels, `apbap` too.
 
     Large collections are sampled. The work is done on the shapes' device.
@@ -34,7 +35,7 @@ def fit(shapes: ShapesLike, labels: Labels | None = None, *, seed: int = 0) -> M
     >>> gpushape.ShapeEncoder(fit(masks))(masks).shape
     torch.Size([8, 128])
     """
-    contours, model = as_contours(shapes), Model.default()
+    contours, model = contours_of(shapes), Model.default()
     device = contours.points.device
     generator = torch.Generator(device).manual_seed(seed)
     if labels is None:

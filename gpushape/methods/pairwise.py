@@ -7,7 +7,8 @@ from torch import Tensor
 
 from gpushape.compute.devices import cpu_for_mps
 from gpushape.errors import InputError
-from gpushape.geometry import Shapes, ShapesLike, as_contours
+from gpushape.geometry import Shapes
+from gpushape.io.memory import AnyShapes, contours_of
 from gpushape.matching.diffusion import lcdp
 from gpushape.methods.method import Method
 from gpushape.methods.model import ModelLike
@@ -19,8 +20,8 @@ MAX_PAIRS = 10**10  # 40 GB of distances
 
 @cpu_for_mps
 def pairwise(
-    queries: ShapesLike,
-    gallery: ShapesLike | None = None,
+    queries: AnyShapes,
+    gallery: AnyShapes | None = None,
     method: str | Method = "accurate",
     *,
     model: ModelLike = None,
@@ -30,7 +31,7 @@ def pairwise(
 ) -> Tensor:
     """Measures every query against every shape of `gallery`, or of the queries: float32 [M,N].
 
-    Both take masks, outlines or `Contours`, and the result is on the queries' device. An empty mask
+    Both take shapes of any kind, and the result is on the queries' device. An empty mask
     is infinitely far from everything. `rerank="lcdp"` diffuses the matrix of a collection,
     and `neighbours` fixes its `k`.
 
@@ -43,8 +44,8 @@ def pairwise(
     if neighbours is not None and not (rerank and neighbours >= 1):
         raise InputError(f"neighbours needs rerank, and must be at least 1, not {neighbours}")
     chosen = get_method(method, model, **flags)
-    first = as_contours(queries)
-    second = first if gallery is None else as_contours(gallery, first.points.device)
+    first = contours_of(queries)
+    second = first if gallery is None else contours_of(gallery, first.points.device)
     if len(first) * len(second) > MAX_PAIRS:
         raise InputError(
             f"{len(first):,} × {len(second):,} distances are more than the limit of "

@@ -20,6 +20,9 @@ geopandas, pd = map(pytest.importorskip, ["geopandas", "pandas"])
 # Each takes shapes, and gives something with a row for each.
 CALLS = {
     "contours_of": lambda shapes: contours_of(shapes).points,
+    "pairwise": lambda shapes: gpushape.pairwise(shapes, method="fast"),
+    "encoder": lambda shapes: gpushape.ShapeEncoder()(shapes),
+    "angular_patterns": gpushape.angular_patterns,
 }
 
 
@@ -171,3 +174,7 @@ def test_masks_along_the_last_axis_are_never_read_as_slivers(count, dtype):
     with pytest.raises(InputError, match="last axis"):
         contours_of(stack)
     assert len(contours_of(torch.as_tensor(stack).movedim(-1, 0))) == count
+
+
+def test_fitting_takes_them_too():
+    assert gpushape.fit([*map(rle, masks(4))]) == gpushape.fit(masks(4))
