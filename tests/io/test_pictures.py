@@ -115,12 +115,22 @@ def test_a_tight_crop_is_read_where_the_picture_shows_the_polarity(tmp_path, nam
         assert (found.shape == mask).all()
 
 
+AMBIGUOUS_CROPS = {
+    "L": (X < -0.3) | (Y > 0.3),
+    "U": (abs(X) > 0.5) | (Y > 0.5),
+    "=": abs(Y) > 0.35,
+    "i": abs(Y + 0.5)[:, :16] > 0.15,
+    "rounded tiles": (abs(X) - 0.57) ** 6 + (abs(Y) - 0.57) ** 6 < 0.45**6,
+}
+
+
 @pytest.mark.parametrize("inverted", [False, True])
-def test_a_crop_that_reads_both_ways_names_the_option_that_settles_it(tmp_path, inverted):
-    ell = (X < -0.3) | (Y > 0.3)
-    path = save(grey(ell ^ inverted), tmp_path / "a.png")
+@pytest.mark.parametrize("name", AMBIGUOUS_CROPS)
+def test_a_crop_that_reads_both_ways_names_the_option_that_settles_it(tmp_path, name, inverted):
+    mask = AMBIGUOUS_CROPS[name]
+    path = save(grey(mask ^ inverted), tmp_path / "a.png")
     assert "--foreground" in reasons(path)["a.png"]
-    assert (only_shape(path, foreground="dark" if inverted else "light") == ell).all()
+    assert (only_shape(path, foreground="dark" if inverted else "light") == mask).all()
 
 
 @pytest.mark.parametrize("inverted", [False, True])
