@@ -7,10 +7,11 @@ from typing import Any
 import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
+from gpushape.io.cutting import in_pieces
 from gpushape.io.discovery import Sources, expanded, files_in
 from gpushape.io.entries import Entry
 from gpushape.io.items import Item, Skipped
-from gpushape.io.reading import in_pieces, read_all
+from gpushape.io.reading import read_all
 from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 
 

@@ -7,10 +7,10 @@ from itertools import chain, count, islice
 
 from gpushape.compute.chunks import chunks
 from gpushape.io.batches import Batch, read_batch
+from gpushape.io.cutting import in_pieces
 from gpushape.io.entries import Entry
 from gpushape.io.items import Skipped
 from gpushape.io.pool import map_in_pool, usable_cores
-from gpushape.io.reading import in_pieces
 from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 
 _SHORT_CHUNK, _LONG_CHUNK = 64, 256  # entries
@@ -39,10 +39,10 @@ def stream(
     lengths = (min(max(2 * number, _SHORT_CHUNK), _LONG_CHUNK, batch) for number in count())
     rest = chunks(in_pieces(entries, options), lengths, size_of, _CHUNK_BYTES)
     first = list(islice(rest, max(2 * workers, _CHUNKS_TO_REPAY_A_POOL)))
-    parts: Iterator[Batch] = map(read, chain(first, rest))
+    batches: Iterator[Batch] = map(read, chain(first, rest))
     if workers > 1 and len(first) >= _CHUNKS_TO_REPAY_A_POOL:
-        parts = map_in_pool(read, chain(first, rest), min(workers, len(first) // 2))
-    yield from map(Batch.cat, chunks(parts, math.inf, _items_in, batch))
+        batches = map_in_pool(read, chain(first, rest), min(workers, len(first) // 2))
+    yield from map(Batch.cat, chunks(batches, math.inf, _items_in, batch))
 
 
 def _read_batch(entries: list[Entry | Skipped], options: ReadOptions, digests: bool) -> Batch:

@@ -352,7 +352,7 @@ def test_a_missing_extra_names_its_install_command(tmp_path, monkeypatch, name, 
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
-def test_a_large_map_is_shared_among_workers_in_parts(tmp_path, suffix):
+def test_a_large_map_is_shared_among_workers_in_parcels(tmp_path, suffix):
     plans = [shapely.Polygon(blob(36, n)) for n in range(2100)]
     path = saved(town(plans=plans), tmp_path / f"a.{suffix}")
     pieces = list(io.pieces(*io.discover(path)))

@@ -10,17 +10,18 @@ import numpy as np
 import shapely
 
 from gpushape.errors import InputError
-from gpushape.io.items import PART_BYTES, PART_RECORDS, Item
+from gpushape.io.items import Item
 from gpushape.io.maps.placing import guess_crs, placed_items
+from gpushape.io.parcels import PARCEL_BYTES, PARCEL_RECORDS
 from gpushape.options import ReadOptions
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 
-def rows_a_part(rows: int, size: int, most: int = PART_RECORDS) -> int:
+def rows_a_parcel(rows: int, size: int, most: int = PARCEL_RECORDS) -> int:
     """For a table that has this many rows and bytes."""
-    return max(min(PART_BYTES * rows // max(size, 1), most), 1)
+    return max(min(PARCEL_BYTES * rows // max(size, 1), most), 1)
 
 
 def metadata_of(batch: "pa.RecordBatch") -> list[dict[str, Any]]:

@@ -9,7 +9,7 @@ import shapely
 
 from gpushape.errors import InputError
 from gpushape.geometry.rings import NOISE
-from gpushape.io.items import Item, reaches_frame
+from gpushape.io.items import Item
 from gpushape.io.limits import MAX_PIXELS, MAX_VERTICES, check_limit
 from gpushape.io.parsing import runs
 from gpushape.io.parsing.polygons import as_ring, region_items, region_of
@@ -59,8 +59,14 @@ def clipped_items(
         raise InputError("it lies outside its picture")
     for item in region_items(id, shapely.transform(seen, lambda xy: xy - 0.5), objects, metadata):
         rings = item.shape, *(ring for ring, _ in item.others)
-        touches = any(reaches_frame(ring, *size) for ring in rings)
+        touches = any(_reaches_frame(ring, *size) for ring in rings)
         yield item._replace(facts={**item.facts, "touches_border": touches, "pixelated": True})
+
+
+def _reaches_frame(ring: np.ndarray, width: float, height: float) -> bool:
+    """Whether a ring [P,2] in image coordinates enters the outermost pixels."""
+    x, y = ring.T
+    return bool(ring.min() < 0.5 or x.max() > width - 1.5 or y.max() > height - 1.5)
 
 
 def _has_slit(points: np.ndarray, ring: shapely.LinearRing) -> bool:

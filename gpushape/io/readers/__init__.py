@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from gpushape.io.entries import Entry, Opened
-from gpushape.io.items import PART_BYTES, Item, Part, Skipped
+from gpushape.io.items import Item, Skipped
+from gpushape.io.parcels import PARCEL_BYTES, Parcel
 from gpushape.io.parsing import yolo_layout
 from gpushape.io.pictures.decoding import SUFFIXES as PICTURES
 from gpushape.io.pictures.signatures import is_picture
@@ -27,7 +28,7 @@ from gpushape.io.readers import (
 )
 from gpushape.options import ReadOptions
 
-Parts = Callable[[Opened, ReadOptions], Iterator[Part]]
+Parcels = Callable[[Opened, ReadOptions], Iterator[Parcel]]
 
 
 class Reader(NamedTuple):
@@ -37,18 +38,18 @@ class Reader(NamedTuple):
     recognises: Callable[[Opened], bool] = lambda entry: True  # among files of its suffixes
     # Workers share a large file: each reads its own rows, or is handed records that were read.
     split: Callable[[Entry], Iterable[Entry]] | None = None
-    parts: Parts | None = None
-    shared_from: int = PART_BYTES  # a smaller file is left whole, and only its worker opens it
+    parcels: Parcels | None = None
+    shared_from: int = PARCEL_BYTES  # a smaller file is left whole, and only its worker opens it
     companions: Callable[[Entry], str] | None = None  # a stamp of the other files that it reads
 
 
 def _streamed(
-    format: str, suffixes: tuple[str, ...], parts: Parts, *rest: Any, **more: Any
+    format: str, suffixes: tuple[str, ...], parcels: Parcels, *rest: Any, **more: Any
 ) -> Reader:
     def read(entry: Opened, options: ReadOptions) -> Iterator[Item | Skipped]:
-        return (found for part in parts(entry, options) for found in part.read())
+        return (found for parcel in parcels(entry, options) for found in parcel.read())
 
-    return Reader(format, suffixes, read, *rest, **more)._replace(parts=parts)
+    return Reader(format, suffixes, read, *rest, **more)._replace(parcels=parcels)
 
 
 def _text(*suffixes: str) -> tuple[str, ...]:
@@ -62,7 +63,7 @@ def _begins_as_picture(entry: Entry) -> bool:
 
 def _map(format: str, suffix: str) -> Reader:
     return _streamed(
-        format, (suffix,), maps.parts, maps.recognises, companions=maps.companions_stamp
+        format, (suffix,), maps.parcels, maps.recognises, companions=maps.companions_stamp
     )
 
 
@@ -79,17 +80,17 @@ READERS = (
     Reader("SVG", (*_text("svg"), "svgz"), svg.read),
     Reader("a NumPy stack", ("npy",), arrays.read, split=arrays.cut_stack),
     Reader("NumPy arrays", ("npz",), arrays.read),
-    _streamed("Parquet", ("parquet", "geoparquet", "pq"), parquet.parts, shared_from=0),
-    _streamed("GeoJSON", _GEOJSON, geojson.parts, geojson.recognises),
+    _streamed("Parquet", ("parquet", "geoparquet", "pq"), parquet.parcels, shared_from=0),
+    _streamed("GeoJSON", _GEOJSON, geojson.parcels, geojson.recognises),
     Reader("LabelMe", _JSON, labelme.read, labelme.recognises),
     _streamed(
         "COCO panoptic",
         _JSON,
-        panoptic.parts,
+        panoptic.parcels,
         panoptic.recognises,
         companions=panoptic.pictures_stamp,
     ),
-    _streamed("COCO annotations", _JSON, coco.parts, coco.recognises),
+    _streamed("COCO annotations", _JSON, coco.parcels, coco.recognises),
     _map("a Shapefile", "shp"),
     _map("a GeoPackage", "gpkg"),
     _map("FlatGeobuf", "fgb"),
@@ -101,9 +102,9 @@ READERS = (
         yolo_layout.holds_labels,
         companions=yolo.description_stamp,
     ),
-    _streamed("Cellpose outlines", _text("txt"), cellpose.parts, cellpose.recognises),
-    _streamed("x-y text", _text("csv", "tsv", "xy", "dat", "txt"), xy.parts),
-    _streamed("TPS", _text("tps"), tps.parts),
+    _streamed("Cellpose outlines", _text("txt"), cellpose.parcels, cellpose.recognises),
+    _streamed("x-y text", _text("csv", "tsv", "xy", "dat", "txt"), xy.parcels),
+    _streamed("TPS", _text("tps"), tps.parcels),
 )
 BY_SUFFIX = {s: [r for r in READERS if s in r.suffixes] for row in READERS for s in row.suffixes}
 COMPANION_SUFFIXES = {*maps.COMPANIONS, "gpkg-shm", "qix", "sbn", "sbx"}

@@ -10,7 +10,8 @@ from gpushape.errors import InputError
 from gpushape.geometry.arrays import layout
 from gpushape.geometry.channels import channels_last
 from gpushape.io.entries import Entry
-from gpushape.io.items import Item, Skipped, are_ids, as_outline
+from gpushape.io.ids import are_ids
+from gpushape.io.items import Item, Skipped, as_outline
 from gpushape.io.limits import MAX_MEMBER_BYTES, MAX_PIXELS, check_limit
 from gpushape.io.pictures.labels import has_distinct_labels, is_label_image
 from gpushape.io.pictures.objects import split

@@ -8,9 +8,9 @@ from PIL import Image, ImageDraw
 
 from gpushape.errors import InputError
 from gpushape.io.entries import Entry
-from gpushape.io.items import Item, Part, as_outline
+from gpushape.io.items import Item, as_outline
 from gpushape.io.limits import MAX_PIXELS, MAX_VERTICES, check_limit
-from gpushape.io.parsing.records import in_parts
+from gpushape.io.parcels import Parcel, in_parcels
 from gpushape.options import ReadOptions
 
 _ROW = re.compile(rb"(\d{1,9},\d{1,9},){8}")
@@ -26,9 +26,11 @@ def recognises(entry: Entry) -> bool:
     return bool(row and (np.abs(np.diff(points, axis=0)).max(1) == 1).all())
 
 
-def parts(entry: Entry, options: ReadOptions) -> Iterator[Part]:
+def parcels(entry: Entry, options: ReadOptions) -> Iterator[Parcel]:
     lines = (match[0] for match in re.finditer(r"\S[^\r\n]*", entry.text()))
-    return in_parts(_cell, ((len(line), f"{entry.name}#{n}", line) for n, line in enumerate(lines)))
+    return in_parcels(
+        _cell, ((len(line), f"{entry.name}#{n}", line) for n, line in enumerate(lines))
+    )
 
 
 def _cell(id: str, line: str) -> Iterator[Item]:

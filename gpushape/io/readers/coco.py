@@ -9,12 +9,13 @@ from typing import Any
 
 from gpushape.errors import InputError
 from gpushape.io.entries import Opened
-from gpushape.io.items import Item, Part, are_ids, as_outline
+from gpushape.io.ids import are_ids
+from gpushape.io.items import Item, as_outline
 from gpushape.io.limits import check_limit
+from gpushape.io.parcels import Parcel, in_parcels
 from gpushape.io.parsing import runs
 from gpushape.io.parsing.drawn import drawn_items, size_of
 from gpushape.io.parsing.json_stream import Record
-from gpushape.io.parsing.records import in_parts
 from gpushape.io.pictures.objects import mask_items
 from gpushape.options import ReadOptions
 
@@ -32,7 +33,7 @@ def recognises(entry: Opened) -> bool:
     return array == "annotations" or (not array and bool({"segmentation", "image_id"} & {*value}))
 
 
-def parts(entry: Opened, options: ReadOptions) -> Iterator[Part]:
+def parcels(entry: Opened, options: ReadOptions) -> Iterator[Parcel]:
     """Images and categories may follow the annotations, so a large file is walked twice."""
     walk = entry.json_walks(*_ARRAYS)
     context, key = _Context(), options.id_field or "id"
@@ -46,7 +47,7 @@ def parts(entry: Opened, options: ReadOptions) -> Iterator[Part]:
             id = f"{entry.name}#{annotation.get(key) if has_ids else number}"
             yield size, id, annotation.get("segmentation"), *context.describe(annotation), options
 
-    return in_parts(segmentation_items, records())
+    return in_parcels(segmentation_items, records())
 
 
 class _Context:

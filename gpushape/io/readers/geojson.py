@@ -17,10 +17,11 @@ import numpy as np
 
 from gpushape.errors import InputError
 from gpushape.io.entries import Opened
-from gpushape.io.items import Item, Part, are_ids
+from gpushape.io.ids import are_ids
+from gpushape.io.items import Item
 from gpushape.io.maps.placing import DEGREES, crs_name, map_items
+from gpushape.io.parcels import Parcel, in_parcels
 from gpushape.io.parsing.json_stream import Record
-from gpushape.io.parsing.records import in_parts
 from gpushape.options import ReadOptions
 
 _ARRAYS = ("features", "geometries")
@@ -44,7 +45,7 @@ def recognises(entry: Opened) -> bool:
     return array in ("geometries", "", None) and bool(is_typed)
 
 
-def parts(entry: Opened, options: ReadOptions) -> Iterator[Part]:
+def parcels(entry: Opened, options: ReadOptions) -> Iterator[Parcel]:
     """A first pass settles what holds for the whole file: its ids and its reference system."""
     walk, survey = entry.json_walks(*_ARRAYS), _Survey()
     features = _features(map(survey.note, walk()), options.id_field)
@@ -58,7 +59,7 @@ def parts(entry: Opened, options: ReadOptions) -> Iterator[Part]:
         (feature.size, f"{entry.name}#{feature.key if has_ids else number}", feature, crs, options)
         for number, feature in enumerate(_features(walk(), options.id_field))
     )
-    return in_parts(_items, records)
+    return in_parcels(_items, records)
 
 
 class _Survey:

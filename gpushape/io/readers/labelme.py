@@ -12,7 +12,8 @@ from PIL import Image, ImageDraw
 
 from gpushape.errors import InputError
 from gpushape.io.entries import Opened
-from gpushape.io.items import Item, Skipped, as_outline, attempt, record_ids
+from gpushape.io.ids import record_ids
+from gpushape.io.items import Item, Skipped, as_outline, attempt
 from gpushape.io.limits import MAX_PIXELS, check_limit
 from gpushape.io.parsing.drawn import Size, drawn_items, size_of
 from gpushape.io.parsing.figures import ellipse, rectangle

@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Any
 from gpushape.errors import InputError
 from gpushape.io.entries import Entry
 from gpushape.io.extras import import_extra
-from gpushape.io.items import Item, Part, Skipped, are_ids, attempt
+from gpushape.io.ids import are_ids
+from gpushape.io.items import Item, Skipped, attempt
 from gpushape.io.maps.placing import crs_name
 from gpushape.io.names import suffix_of
+from gpushape.io.parcels import Parcel
 from gpushape.io.parsing import arrow
 from gpushape.options import ReadOptions
 
@@ -37,7 +39,7 @@ def companions_stamp(entry: Entry) -> str:
     return ":".join(entry.container.status(location).stamp for location in _companions(entry))
 
 
-def parts(entry: Entry, options: ReadOptions) -> Iterator[Part]:
+def parcels(entry: Entry, options: ReadOptions) -> Iterator[Parcel]:
     pyogrio = import_extra("pyogrio")
     if suffix_of(entry.location) == "shp" and "shx" not in map(suffix_of, _companions(entry)):
         raise InputError("its .shx file is missing; a Shapefile comes with .shx, .dbf and .prj")
@@ -47,12 +49,14 @@ def parts(entry: Entry, options: ReadOptions) -> Iterator[Part]:
         for layer, kind in layers:
             name = entry.name if len(layers) == 1 else f"{entry.name}#{layer}"
             if "Point" in kind or "LineString" in kind:
-                yield Part.skipping(name, f"it is a layer of {kind} features, which have no area")
+                yield Parcel.skipping(name, f"it is a layer of {kind} features, which have no area")
                 continue
             try:
                 yield from _layer(entry, path, layer, name, options)
             except InputError as error:  # under the file's name, so that an index keeps its shapes
-                yield Part.skipping(entry.name, f"layer {layer}: " * (len(layers) > 1) + str(error))
+                yield Parcel.skipping(
+                    entry.name, f"layer {layer}: " * (len(layers) > 1) + str(error)
+                )
 
 
 def _companions(entry: Entry) -> list[str]:
@@ -63,7 +67,9 @@ def _companions(entry: Entry) -> list[str]:
     return [at for pair in spellings if (at := next(filter(entry.has_neighbour, pair), None))]
 
 
-def _layer(entry: Entry, path: str, layer: str, name: str, options: ReadOptions) -> Iterator[Part]:
+def _layer(
+    entry: Entry, path: str, layer: str, name: str, options: ReadOptions
+) -> Iterator[Parcel]:
     pyogrio = import_extra("pyogrio")
     with _gdal(path):
         info = pyogrio.read_info(path, layer)
@@ -75,7 +81,7 @@ def _layer(entry: Entry, path: str, layer: str, name: str, options: ReadOptions)
         are_ids((row.get(field) for _, _, b in batches for row in arrow.metadata_of(b)), field)
 
     prefix, shared = (f"{name}#", {}) if name == entry.name else (f"{name}/", {"layer": layer})
-    length = arrow.rows_a_part(info["features"], entry.size) if info["features"] > 0 else 256
+    length = arrow.rows_a_parcel(info["features"], entry.size) if info["features"] > 0 else 256
     for number, (fids, cells, batch) in enumerate(_batches(path, layer, batch_size=length)):
         if any(map(_is_curved, cells)):  # only pyogrio's other reader turns arcs into polygons
             with _gdal(path):
@@ -84,7 +90,7 @@ def _layer(entry: Entry, path: str, layer: str, name: str, options: ReadOptions)
             crs = crs_name(crs) if crs else arrow.guess_wkb_crs(cells, options)
         ids = [f"{prefix}{key}" for key in (arrow.values_of(batch[field]) if field else fids)]
         size = batch.nbytes + sum(map(len, filter(None, cells)))
-        yield Part(len(ids), size, partial(_read, ids, cells, batch, shared, crs, options))
+        yield Parcel(len(ids), size, partial(_read, ids, cells, batch, shared, crs, options))
 
 
 def _batches(

@@ -11,7 +11,9 @@ from gpushape.compute.chunks import chunks
 from gpushape.errors import InputError
 from gpushape.io.entries import Entry, Opened
 from gpushape.io.faults import FILE_FAULTS, explain
-from gpushape.io.items import Item, Part, Skipped, are_ids, attempt, record_ids
+from gpushape.io.ids import are_ids, record_ids
+from gpushape.io.items import Item, Skipped, attempt
+from gpushape.io.parcels import Parcel
 from gpushape.io.parsing.json_stream import Record
 from gpushape.io.pictures.colours import colours_of
 from gpushape.io.pictures.objects import mask_items
@@ -19,7 +21,7 @@ from gpushape.options import ReadOptions
 
 Json = dict[str, Any]
 
-_PICTURES_A_PART = 32
+_PICTURES_A_PARCEL = 32
 _PICTURE_BYTES = 32 << 10  # a guess at the work, since the pictures are not opened here
 
 
@@ -38,7 +40,7 @@ def pictures_stamp(entry: Entry) -> str:
     return ":".join(map(entry.container.folder_stamp, _folders(entry)))
 
 
-def parts(entry: Opened, options: ReadOptions) -> Iterator[Part]:
+def parcels(entry: Opened, options: ReadOptions) -> Iterator[Parcel]:
     """A segment is named by its image and its id, since COCO uses an id in many images."""
     images, categories, image_ids = {}, {}, []
     walk = entry.json_walks("images", "annotations", "categories")
@@ -62,8 +64,10 @@ def parts(entry: Opened, options: ReadOptions) -> Iterator[Part]:
 
     if field := options.id_field:
         are_ids((fields.get(field) for picture in pictures() for fields in picture.segments), field)
-    for run in chunks(pictures(), _PICTURES_A_PART):
-        yield Part(len(run), len(run) * _PICTURE_BYTES, partial(_read, Entry(*entry), run, options))
+    for run in chunks(pictures(), _PICTURES_A_PARCEL):
+        yield Parcel(
+            len(run), len(run) * _PICTURE_BYTES, partial(_read, Entry(*entry), run, options)
+        )
 
 
 def _objects(records: Iterable[Record]) -> Iterator[tuple[str | None, Json]]:

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from gpushape.errors import InputError
 from gpushape.io.entries import Entry
-from gpushape.io.items import PART_RECORDS, Item, Part, Skipped, are_ids, attempt
+from gpushape.io.ids import are_ids
+from gpushape.io.items import Item, Skipped, attempt
 from gpushape.io.maps.placing import DEGREES, crs_name
 from gpushape.io.names import MASK_NAME
+from gpushape.io.parcels import PARCEL_RECORDS, Parcel
 from gpushape.io.parsing import arrow
 from gpushape.io.readers import cells
 from gpushape.options import ReadOptions
@@ -19,12 +21,12 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from pyarrow.parquet import ParquetFile
 
-_PICTURES_A_PART = 64
+_PICTURES_A_PARCEL = 64
 _PROBED_ROWS = 16
 _PROBES = 1024
 
 
-def parts(entry: Entry, options: ReadOptions) -> Iterator[Part]:
+def parcels(entry: Entry, options: ReadOptions) -> Iterator[Parcel]:
     from pyarrow.parquet import ParquetFile
 
     with entry.open() as file, arrow.arrow_faults():
@@ -34,8 +36,8 @@ def parts(entry: Entry, options: ReadOptions) -> Iterator[Part]:
         column, kind = _shape_column(table, options.columns)
         wanted = [column, *_metadata_columns(table, column)]
         key = _key_column(table, options.id_field)
-        most = _PICTURES_A_PART if kind == "picture" else PART_RECORDS
-        length = arrow.rows_a_part(rows, _bytes_in(table, column), most)
+        most = _PICTURES_A_PARCEL if kind == "picture" else PARCEL_RECORDS
+        length = arrow.rows_a_parcel(rows, _bytes_in(table, column), most)
         start, crs, classes = 0, None, _class_names(table)
         for batch in _batches(table, wanted, length):
             if start == 0 and kind == "geometry":
@@ -44,7 +46,7 @@ def parts(entry: Entry, options: ReadOptions) -> Iterator[Part]:
             ids = [f"{entry.name}#{own}" for own in keys]
             start += len(batch)
             read = partial(_read, ids, batch, column, classes, crs, options)
-            yield Part(len(batch), batch.nbytes, read)
+            yield Parcel(len(batch), batch.nbytes, read)
 
 
 def _read(

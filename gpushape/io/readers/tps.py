@@ -11,11 +11,12 @@ import numpy as np
 
 from gpushape.errors import InputError
 from gpushape.io.entries import Entry
-from gpushape.io.items import Item, Part, are_ids, as_outline
+from gpushape.io.ids import are_ids
+from gpushape.io.items import Item, as_outline
 from gpushape.io.limits import MAX_VERTICES, check_limit
+from gpushape.io.parcels import Parcel, in_parcels
 from gpushape.io.parsing.curves import rings_from
 from gpushape.io.parsing.polygons import nested, polygon_items
-from gpushape.io.parsing.records import in_parts
 from gpushape.io.placement import Placed, Placement
 from gpushape.options import ReadOptions
 
@@ -28,7 +29,7 @@ _KEY = re.compile(r"\s*([A-Za-z]\w*)\s*")
 _FIELDS = {"ID": "specimen", "IMAGE": "image", "COMMENT": "comment"}
 
 
-def parts(entry: Entry, options: ReadOptions) -> Iterator[Part]:
+def parcels(entry: Entry, options: ReadOptions) -> Iterator[Parcel]:
     text = entry.text().replace("\r", "\n")
     if not any(_specimens(text)):
         raise InputError("it has no LM= line, with which every TPS record starts")
@@ -47,7 +48,7 @@ def parts(entry: Entry, options: ReadOptions) -> Iterator[Part]:
         )
         for n, s in enumerate(_specimens(text))
     )
-    return in_parts(_specimen, records)
+    return in_parcels(_specimen, records)
 
 
 def _specimens(text: str) -> Iterator[list[Section]]:

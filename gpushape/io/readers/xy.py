@@ -9,21 +9,21 @@ import shapely
 
 from gpushape.errors import InputError
 from gpushape.io.entries import Entry
-from gpushape.io.items import Item, Part, as_outline, record_ids
+from gpushape.io.ids import record_ids
+from gpushape.io.items import Item, as_outline
 from gpushape.io.maps.placing import DEGREES, placed_items
+from gpushape.io.parcels import Parcel, in_parcels
+from gpushape.io.parsing.figures import CIRCLE
 from gpushape.io.parsing.grouping import group_rows
 from gpushape.io.parsing.layout import LONGITUDE, Layout, layout_of, names, place_of
 from gpushape.io.parsing.polygons import as_ring, polygon_items
-from gpushape.io.parsing.records import in_parts
 from gpushape.io.parsing.strays import refuse_stray, without_counts
 from gpushape.io.parsing.tables import Points, read_points, tables_in
 from gpushape.io.placement import Placed, Placement
 from gpushape.options import ReadOptions
 
-_ELLIPSE = np.exp(2j * np.pi * np.arange(200) / 200).view(np.float64).reshape(-1, 2)
 
-
-def parts(entry: Entry, options: ReadOptions) -> Iterator[Part]:
+def parcels(entry: Entry, options: ReadOptions) -> Iterator[Parcel]:
     tables = tables_in(entry)
     layout = layout_of(first := next(tables), options.columns)
     titles, start, x, y, keys = layout
@@ -43,7 +43,7 @@ def parts(entry: Entry, options: ReadOptions) -> Iterator[Part]:
             yield 20 * (b - a), id, points.xy[a:b], points.lines[a:b], metadata, kind, options
 
     kind = _kind(layout)
-    return in_parts(_items, records())
+    return in_parcels(_items, records())
 
 
 def _kind(layout: Layout) -> str:
@@ -96,7 +96,7 @@ def _drawn_in_napari(points: np.ndarray, kind: Any) -> np.ndarray:
     if kind in ("line", "path"):
         raise InputError(f"it is a {kind}, which has no area")
     if kind == "ellipse" and len(points) == 4:  # the corners of its box
-        return points.mean(0) + _ELLIPSE @ (points[[1, 3]] - points[0]) / 2
+        return points.mean(0) + CIRCLE @ (points[[1, 3]] - points[0]) / 2
     return points
 
 
