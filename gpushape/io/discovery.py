@@ -23,6 +23,7 @@ from gpushape.outputs import PathLike
 Sources = PathLike | Iterable[PathLike]
 Found = Iterator[Entry | Skipped]
 
+_RULES = 2  # raise it when a file may read differently, so that indexes read theirs once more
 _NOTICED = {*BY_SUFFIX, *ARCHIVES, *UNSUPPORTED} - {""}
 
 
@@ -70,7 +71,7 @@ def expanded(
     files: Iterable[Entry | Skipped], options: ReadOptions, passed_over: Counter[str] | None = None
 ) -> Found:
     """The files that are worth reading, with each archive's members in its place."""
-    settings = ":".join(map(str, astuple(options)))
+    settings = ":".join(map(str, (_RULES, *astuple(options))))
     for file in files:
         if isinstance(file, Skipped):
             yield file

@@ -1,4 +1,5 @@
 import itertools
+import json
 import shutil
 import signal
 import sqlite3
@@ -14,6 +15,7 @@ from test_format1 import EXPECTED, FROZEN, assert_holds_the_release
 
 from gpushape import Model, ShapeIndex, pairwise
 from gpushape.io import ReadOptions
+from gpushape.io.maps import globe
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -76,6 +78,28 @@ def test_filters_on_a_tables_columns_outlast_indexing_again(old, tmp_path, where
         index.upgrade()
         index.add(tmp_path / "sources/files")
         assert before == index.search(blob(7), where=where).ids == [["leaves.csv#2"]]
+
+
+def test_a_map_in_degrees_gets_its_holes_back_though_it_was_projected_elsewhere(old, tmp_path):
+    outer, inner = blob(7, (25, 60), 2), blob(8, (25, 60), 0.5)
+    path, centre = tmp_path / "lakes.geojson", (24.0, 60.7)
+
+    def save(scale):
+        rings = [((ring - (25, 60)) * scale + (25, 60)).tolist() for ring in (outer, inner)]
+        polygon = {"type": "Polygon", "coordinates": [[*ring, ring[0]] for ring in rings]}
+        path.write_text(json.dumps(polygon))
+
+    save(1)
+    with pytest.MonkeyPatch.context() as patch, ShapeIndex(old) as index:
+        patch.setattr(globe, "centre_of", lambda polygons: centre)
+        with pytest.warns(UserWarning, match="format 1"):
+            index.add(path)
+    changed = shutil.copytree(old, tmp_path / "changed")
+    for scale, place, rings in ((1, old, 2), (1.1, changed, 1)):
+        save(scale)
+        with ShapeIndex(place) as index:
+            index.upgrade()
+            assert ring_counts(index, ["lakes.geojson#0"]) == [rings]
 
 
 def test_an_index_moves_to_a_fitted_model_which_then_gains_the_field(tmp_path):

@@ -1,7 +1,8 @@
 """Reads files again for what format 1 did not keep of their shapes: other rings, and the margin.
 
 It kept no reading options either. Each choice is tried until a file gives back one of its shapes:
-the same id, with the very same main ring.
+the same id, with the very same main ring. It projected longitude and latitude around other centres,
+so of those rings only the area is the same.
 """
 
 from collections import defaultdict
@@ -9,9 +10,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import product
 from pathlib import PurePath
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
+import shapely
 
 from gpushape.errors import InputError
 from gpushape.geometry import Shapes
@@ -21,8 +23,10 @@ from gpushape.index.storage.store import Store
 from gpushape.index.writing.rows import measures_of
 from gpushape.io import Entry, discover, pieces, stream
 from gpushape.io.names import suffix_of
+from gpushape.io.placement import Placed
 from gpushape.options import Foreground, Objects, ReadOptions
 
+_AREA_SLACK = 0.03  # 200 points cut the corners of a coast, and not the same ones
 _OBJECTS: tuple[Objects, ...] = ("auto", "each", "labels", "largest")
 CHOICES = (
     *(ReadOptions(tone, objects, 0) for tone, objects in product(get_args(Foreground), _OBJECTS)),
@@ -51,7 +55,9 @@ def recovered(
                 np.array([wanted[batch.ids[n]] for n in known], int),
                 batch.contours[known],
             )
-            same = same_outlines(shapes[at], again := Shapes.of(contours))
+            stored, again = shapes[at], Shapes.of(contours)
+            projected = np.array([_is_projected(batch.metadata[n]) for n in known], bool)
+            same = same_outlines(stored, again) | (projected & _same_areas(stored, again))
             places[at[same]] = len(shapes) + sum(map(len, found)) + np.arange(same.sum())
             found.append(again[same])
             own = [records.pop(row) for row in at[same].tolist()]
@@ -65,6 +71,15 @@ def recovered(
     pixelated[list(records)] |= pixelated.new_tensor([r.area % 1 == 0 for r in records.values()])
     whole = Shapes.cat([replace(shapes, pixelated=pixelated), *found])[places]
     return whole, np.concatenate(measures), sum(r.holes + r.parts > 1 for r in records.values())
+
+
+def _is_projected(metadata: dict[str, Any]) -> bool:
+    return isinstance(metadata, Placed) and metadata.placement.centre is not None
+
+
+def _same_areas(a: Shapes, b: Shapes) -> np.ndarray:
+    first, second = (shapely.area(shapely.polygons(s.outlines().numpy())) for s in (a, b))
+    return np.isclose(first, second, rtol=_AREA_SLACK, atol=0)
 
 
 def _entries(files: dict[int, FileRecord], ids: Iterable[Id]) -> Iterator[Entry]:
