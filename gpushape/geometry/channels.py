@@ -22,12 +22,9 @@ def channels_last(array: Tensor | np.ndarray) -> bool:
     height, width, count = array.shape
     if min(height, width) <= _TINY:
         return False
-    if (
-        count <= _FEW
-    ):  # of two values, or of shares that fade to nothing; not coordinates or colours
-        top = array.max()
-        return bool(top > 0 and ((array == 0) | (array == top)).all()) or _are_scores(array)
     step = max(height * width * count // _SAMPLE, 1)
+    if count <= _FEW:  # masks, and not coordinates or colours
+        return _has_two_values(array, step) or _are_scores(array, step)
     here: Any = array[:-1:step] > 0.5
     below = array[1::step] > 0.5
     down, across = (here != below).sum(), (here[:, 1:] != here[:, :-1]).sum()
@@ -36,8 +33,15 @@ def channels_last(array: Tensor | np.ndarray) -> bool:
     )
 
 
-def _are_scores(array: Tensor | np.ndarray) -> bool:
-    decided = int((abs(array * 1.0 - 0.5) > 0.48).sum())
+def _has_two_values(array: Tensor | np.ndarray, step: int) -> bool:
+    top, sample = array.max(), array[::step]
+    return bool(top > 0 and ((sample == 0) | (sample == top)).all())
+
+
+def _are_scores(array: Tensor | np.ndarray, step: int) -> bool:
+    """Shares that fade to nothing."""
+    sample = array[::step]
+    decided = int((abs(sample * 1.0 - 0.5) > 0.48).sum())
     return bool(
-        array.min() >= 0 and 0 < array.max() <= 1 and decided > 0.7 * math.prod(array.shape)
+        array.min() >= 0 and 0 < array.max() <= 1 and decided > 0.7 * math.prod(sample.shape)
     )

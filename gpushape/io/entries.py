@@ -1,7 +1,6 @@
 """What readers take: a file, wherever it lies."""
 
 import io
-import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import cached_property, partial
@@ -10,13 +9,14 @@ from typing import IO, Any, NamedTuple
 from gpushape.errors import InputError
 from gpushape.io.containers import archive_at
 from gpushape.io.containers.container import Container
+from gpushape.io.containers.copies import Copy
 from gpushape.io.containers.folders import Folder
 from gpushape.io.containers.gzipped import is_gzipped, unpacking
 from gpushape.io.faults import FILE_FAULTS, explain
 from gpushape.io.items import Item, Skipped
 from gpushape.io.limits import MAX_JSON_BYTES, MAX_TEXT_BYTES, check_limit
 from gpushape.io.parsing.garbage import collection_paused
-from gpushape.io.parsing.json_stream import Record, json_records
+from gpushape.io.parsing.json_stream import Record, json_records, parsed
 
 _KEPT_BYTES = 32 << 20
 _ARRAYS_OF_SHAPES = ("annotations", "features", "geometries", "shapes")
@@ -33,7 +33,7 @@ class Entry(NamedTuple):
     changed: float = 0  # when, by the file system's clock
     is_source: bool = False  # it was asked for by name, not found in a folder or an archive
     member: str | None = None  # inside the archive at `path`
-    copy: str | None = None  # of that archive, unpacked; it lasts as long as its entries
+    copy: Copy | None = None  # of that archive, unpacked; it lasts as long as its entries
     fields: Mapping[str, Any] | None = None  # metadata for its shapes, from the files beside it
     prefix: str = ""  # the folders that an index put before its name, to tell it from another
     rows: range | None = None  # if it is a piece of a file
@@ -93,12 +93,7 @@ class Opened(Entry):
 
     @cached_property
     def json(self) -> Any:
-        text = self.text(MAX_JSON_BYTES)
-        try:
-            with collection_paused():
-                return json.loads(text, parse_constant=lambda _: None)
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"it is not valid JSON: {error}") from None
+        return parsed(self.text(MAX_JSON_BYTES))
 
     def json_walks(self, *arrays: str) -> Callable[[], Iterable[Record]]:
         """For going through `json_records` several times. A small file is parsed only once."""

@@ -11,6 +11,7 @@ MAX_CELLS = 50_000_000  # of one table of points
 MAX_OUTLINES = 2_000_000  # in one table of points
 MAX_JSON_BYTES = 128 << 20  # of a file that is parsed whole
 MAX_RECORD_BYTES = 64 << 20  # of one feature or annotation in a file that is streamed
+MAX_RECORD_LISTS = 4_000_000  # in either of those; each of GeoJSON's vertices is one
 MAX_MEMBER_BYTES = 4 << 30  # of one member of an archive, .gz or .npz file, unpacked
 MAX_MEMBERS = 2_000_000  # of a tar archive, whose list of files is held
 MAX_SVG_BYTES = 32 << 20

@@ -6,6 +6,7 @@ DataLoader's worker, forbidden.
 """
 
 import gc
+import math
 import multiprocessing
 import os
 import signal
@@ -24,16 +25,26 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def map_in_pool(function: Callable[[T], R], chunks: Iterable[T], workers: int) -> Iterator[R]:
-    """Like `Executor.map`, but draws the chunks lazily."""
+def map_in_pool(
+    function: Callable[[T], R],
+    chunks: Iterable[T],
+    workers: int,
+    weigh: Callable[[T], int] = lambda chunk: 0,
+    heaviest: float = math.inf,
+) -> Iterator[R]:
+    """Like `Executor.map`, but draws the chunks lazily, and none while heavy ones are in hand."""
     ahead = max(4 * workers, 24)  # enough to last while the caller handles a batch
     pending: deque[Future[R]] = deque()
+    weights: deque[int] = deque()
     pool = _pool(workers)
     try:
         for chunk in chunks:
-            if len(pending) == ahead:
-                yield pending.popleft().result()
             pending.append(pool.submit(function, chunk))
+            weights.append(weigh(chunk))
+            del chunk
+            while len(pending) > ahead or sum(weights) > heaviest:
+                weights.popleft()
+                yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     except BrokenExecutor:

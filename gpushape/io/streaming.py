@@ -1,9 +1,10 @@
 """Reads many entries on many cores, in order and in bounded memory."""
 
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain, count, islice
+from itertools import chain, count
 
 from gpushape.compute.chunks import chunks
 from gpushape.io.batches import Batch, read_batch
@@ -15,7 +16,7 @@ from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 
 _SHORT_CHUNK, _LONG_CHUNK = 64, 256  # entries
 _CHUNK_BYTES = 1 << 20
-_CHUNKS_TO_REPAY_A_POOL = 4
+_CARRIED_BYTES = 48 << 20  # of records that wait for workers; parsed, they weigh many times more
 
 
 def stream(
@@ -38,10 +39,13 @@ def stream(
     # Chunks start short, to spread a small job, and grow, to spare the parent in a large one.
     lengths = (min(max(2 * number, _SHORT_CHUNK), _LONG_CHUNK, batch) for number in count())
     rest = chunks(in_pieces(entries, options), lengths, size_of, _CHUNK_BYTES)
-    first = list(islice(rest, max(2 * workers, _CHUNKS_TO_REPAY_A_POOL)))
-    batches: Iterator[Batch] = map(read, chain(first, rest))
-    if workers > 1 and len(first) >= _CHUNKS_TO_REPAY_A_POOL:
-        batches = map_in_pool(read, chain(first, rest), min(workers, len(first) // 2))
+    first = deque(next(chunks(rest, 2 * workers, _carried_bytes, _CARRIED_BYTES), ()))
+    is_heavy = sum(map(_carried_bytes, first)) >= _CARRIED_BYTES
+    workers = workers if is_heavy else len(first) // 2  # two chunks each repay starting them
+    every = chain((first.popleft() for _ in range(len(first))), rest)  # it lets go of them
+    batches: Iterator[Batch] = map(read, every)
+    if workers > 1:
+        batches = map_in_pool(read, every, workers, _carried_bytes, _CARRIED_BYTES)
     yield from map(Batch.cat, chunks(batches, math.inf, _items_in, batch))
 
 
@@ -58,6 +62,10 @@ def _read_batch(entries: list[Entry | Skipped], options: ReadOptions, digests: b
 
 def size_of(entry: Entry | Skipped) -> int:
     return entry.size if isinstance(entry, Entry) else 0
+
+
+def _carried_bytes(entries: list[Entry | Skipped]) -> int:
+    return sum(entry.size for entry in entries if isinstance(entry, Entry) and entry.read)
 
 
 def _items_in(batch: Batch) -> int:

@@ -1,8 +1,11 @@
+import zipfile
+
 import numpy as np
 import pytest
 from samples import blob, findings, letter, only_shape, reasons
 
 from gpushape import io
+from gpushape.io.parsing import numpy_files
 
 MASKS = np.stack([letter(), letter()[::-1], ~letter()])
 
@@ -77,3 +80,25 @@ def test_a_bad_row_costs_only_itself(tmp_path):
 def test_other_arrays_are_refused(tmp_path, array, reason):
     np.save(tmp_path / "a.npy", array)
     assert reason in reasons(tmp_path)["a.npy"]
+
+
+@pytest.mark.parametrize("name", ["a.npz", "a.zip"])
+def test_arrays_that_are_too_large_to_hold_read_the_same(tmp_path, monkeypatch, name):
+    masks = MASKS[:2]
+    if name == "a.npz":
+        arrays = {
+            "m": np.asfortranarray(masks),
+            "o": blob().astype(">f4"),
+            "tag": np.array(["é", "b"]),
+        }
+        np.savez_compressed(tmp_path / name, **arrays)
+    else:
+        with zipfile.ZipFile(tmp_path / name, "w") as archive, archive.open("a.npy", "w") as file:
+            np.save(file, masks)
+    held = io.load(tmp_path / name)
+    monkeypatch.setattr(numpy_files, "_HELD_BYTES", 0)
+    mapped = io.load(tmp_path / name)
+    assert (mapped.ids, mapped.metadata, mapped.skipped) == (held.ids, held.metadata, [])
+    assert mapped.contours.points.equal(held.contours.points)
+    np.savez(tmp_path / "b.npz", np.array([{}, {}, {}], object))
+    assert "Python objects" in reasons(tmp_path / "b.npz")["b.npz"]

@@ -4,9 +4,11 @@ import gc
 import gzip
 import json
 import shutil
+import sys
 import tarfile
 import tempfile
 import zipfile
+from dataclasses import replace
 from io import BytesIO, StringIO
 
 import numpy as np
@@ -19,7 +21,7 @@ from torch.utils.data import DataLoader
 
 from gpushape import ShapeIndex, io
 from gpushape.errors import InputError
-from gpushape.io.containers import gzipped, tars
+from gpushape.io.containers import copies, gzipped, tars
 from gpushape.io.parsing import json_stream
 
 PACKINGS = ["zip", "tar", "gztar", "bztar", "xztar"]
@@ -200,12 +202,21 @@ def test_compressed_shards_are_unpacked_once_and_leave_nothing(tmp_path, scratch
 
 def test_an_entry_outlives_its_archives_copy(tmp_path):
     [entry] = io.discover(shard(tmp_path / "a.tar.gz", {"a.png": encoded(0)}))
-    assert next(io.read(entry._replace(copy=str(tmp_path / "elsewhere.tar")))).is_mask
+    other = shard(tmp_path / "other.tar", {"b.png": encoded(1)})
+    for path in (tmp_path / "elsewhere.tar", other):
+        assert next(io.read(entry._replace(copy=replace(entry.copy, path=str(path))))).is_mask
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the copy needs a name")
+def test_a_copy_has_no_name_that_a_kill_could_leave_behind(tmp_path, scratch):
+    [entry] = io.discover(shard(tmp_path / "a.tar.gz", {"a.png": encoded(0)}))
+    assert entry.copy.exists()
+    assert not [*scratch.iterdir()]
 
 
 def test_what_unpacks_to_too_much_is_refused(tmp_path, scratch, monkeypatch):
     monkeypatch.setattr(gzipped, "MAX_MEMBER_BYTES", 1 << 20)
-    monkeypatch.setattr(tars, "MAX_ARCHIVE_BYTES", 1 << 20)
+    monkeypatch.setattr(copies, "MAX_ARCHIVE_BYTES", 1 << 20)
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(bytes(3 << 20)))
     shard(tmp_path / "b.tar.gz", {"a.png": bytes(3 << 20)})
     assert ["over the limit" in reason for reason in reasons(tmp_path).values()] == [True] * 2

@@ -18,6 +18,7 @@ from samples import F, blob, reasons, write
 
 import gpushape
 from gpushape import ShapeIndex, io
+from gpushape.io.parsing import json_stream
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:.*fork.*", "ignore:'crs' was not provided")
 
@@ -360,3 +361,29 @@ def test_a_large_map_is_shared_among_workers_in_parcels(tmp_path, suffix):
     batch = io.Batch.cat(list(io.stream(io.discover(path), workers=2, batch=1)))
     assert batch.ids == [f"{path.name}#{n + (suffix == 'gpkg')}" for n in range(2100)]
     assert areas(batch) == pytest.approx(shapely.area(plans), rel=0.01)
+
+
+@pytest.mark.parametrize("row", [0, 1, 2])
+@pytest.mark.parametrize("keys", [(0, 1, 2), ("a", "b", "c")])
+@pytest.mark.parametrize("cut", [lambda s: s[:60], lambda s: s[:-1], lambda s: b"\xe9" + s])
+def test_a_damaged_line_costs_only_itself(tmp_path, row, keys, cut):
+    features = collection(*PLANS)["features"]
+    for feature, key in zip(features, keys, strict=True):
+        feature |= {"id": key} if isinstance(key, str) else {}
+    lines = [json.dumps(feature).encode() for feature in features]
+    (path := tmp_path / "a.geojsonl").write_bytes(b"\r\n".join(lines))
+    (index := ShapeIndex()).add(path)
+    lines[row] = cut(lines[row])
+    path.write_bytes(b"\r\n".join(lines))
+    batch = io.load(path)
+    assert batch.ids == [f"a.geojsonl#{key}" for key in keys if key != keys[row]]
+    assert [f"line {row + 1} " in skip.reason for skip in batch.skipped] == [True]
+    assert (index.add(path).unchanged, len(index)) == (2, 3)
+
+
+def test_a_feature_of_too_many_lists_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(json_stream, "_BLOCK", 256)
+    monkeypatch.setattr(json_stream, "MAX_RECORD_LISTS", 100)
+    assert len(load(tmp_path, collection(*PLANS * 20))) == 60
+    [skip] = load(tmp_path, collection(shapely.Point(0, 0).buffer(1, 200))).skipped
+    assert "lists and objects in one record is over the limit" in skip.reason

@@ -4,6 +4,7 @@ import os
 from functools import lru_cache
 
 from gpushape.io.containers.container import Archive
+from gpushape.io.containers.copies import Copy
 from gpushape.io.containers.tars import Tar
 from gpushape.io.containers.zips import Zip
 from gpushape.io.names import suffix_of
@@ -14,12 +15,12 @@ ARCHIVES: dict[str, type[Archive]] = {
 }
 
 
-def archive_at(path: str, copy: str | None) -> Archive:
+def archive_at(path: str, copy: Copy | None) -> Archive:
     """Each process lists an archive once. Forks cannot share one, as they share file offsets."""
     status = os.stat(path)  # noqa: PTH116 (making a Path is slow)
     return _listed(path, copy, (os.getpid(), status.st_mtime_ns, status.st_ctime_ns))
 
 
 @lru_cache(maxsize=2)
-def _listed(path: str, copy: str | None, version: tuple[int, ...]) -> Archive:
+def _listed(path: str, copy: Copy | None, version: tuple[int, ...]) -> Archive:
     return ARCHIVES[suffix_of(path)](path, copy)

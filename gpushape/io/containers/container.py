@@ -7,6 +7,8 @@ from typing import IO, NamedTuple
 
 import xxhash
 
+from gpushape.errors import InputError
+from gpushape.io.containers.copies import Copy
 from gpushape.io.items import Skipped
 from gpushape.io.names import is_clutter, printable
 
@@ -53,12 +55,16 @@ class Container(ABC):
 
 class Archive(Container):
     @abstractmethod
-    def __init__(self, path: str, copy: str | None) -> None: ...
+    def __init__(self, path: str, copy: Copy | None) -> None: ...
 
     @staticmethod
-    def make_copy(path: str) -> str | None:
+    def make_copy(path: str) -> Copy | None:
         """A temporary file to read instead, if the archive cannot be read from any place."""
         return None
+
+    def _expect(self, location: str) -> None:
+        if not self.holds(location):
+            raise InputError("its archive changed while it was being read")
 
 
 def sorted_members(locations: Iterable[str]) -> Iterator[Member]:

@@ -3,19 +3,17 @@
 import io
 import os
 import posixpath
-import shutil
 import tarfile
-import tempfile
 from collections.abc import Iterator
-from multiprocessing.util import Finalize
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
 from gpushape.errors import InputError
 from gpushape.io.containers.container import Archive, Member, Status, sorted_members
+from gpushape.io.containers.copies import Copy
 from gpushape.io.containers.folders import Folder
 from gpushape.io.items import Skipped
-from gpushape.io.limits import MAX_ARCHIVE_BYTES, MAX_MEMBER_BYTES, MAX_MEMBERS, check_limit
+from gpushape.io.limits import MAX_MEMBER_BYTES, MAX_MEMBERS, check_limit
 
 _BLOCK = 1 << 20
 
@@ -25,45 +23,24 @@ class _Span(NamedTuple):
     size: int
 
 
-class _TemporaryPath(str):
-    """Its file is deleted once its maker lets go of it. Pickled, it is a mere path."""
-
-    @classmethod
-    def of(cls, path: str) -> "_TemporaryPath":
-        Finalize(made := cls(path), Path(path).unlink, [True], exitpriority=0)
-        return made
-
-
 class Tar(Archive):
     has_samples = True
 
-    def __init__(self, path: str, copy: str | None) -> None:
+    def __init__(self, path: str, copy: Copy | None) -> None:
         # A tar keeps no checksums, and its dates are often all alike: any change may be anywhere.
         self._status = Folder(path).status(path)
-        found = copy and os.access(copy, os.F_OK)  # not so on another machine
-        self._path = (copy if found else self.make_copy(path)) or path
+        self._copy = copy if copy and copy.exists() else self.make_copy(path)
+        self._path = self._copy.path if self._copy else path
         self._spans: dict[str, _Span] = {}
         self._is_whole = self._list()
 
     @staticmethod
-    def make_copy(path: str) -> str | None:
+    def make_copy(path: str) -> Copy | None:
         with _opened(path) as archive:
             if isinstance(packed := archive.fileobj, io.BufferedReader) or packed is None:
                 return None
-            room = shutil.disk_usage(tempfile.gettempdir()).free // 2
-            with tempfile.NamedTemporaryFile(
-                prefix="gpushape-", suffix=".tar", delete=False
-            ) as file:
-                copy = _TemporaryPath.of(file.name)
-                packed.seek(0)
-                while file.write(packed.read(_BLOCK)):
-                    check_limit(file.tell(), MAX_ARCHIVE_BYTES, "bytes unpacked")
-                    if file.tell() > room:
-                        raise InputError(
-                            f"unpacked, it takes over half the room in {tempfile.gettempdir()}; "
-                            "unpack it yourself, or set TMPDIR to a folder on a larger disk"
-                        )
-        return copy
+            packed.seek(0)
+            return Copy.of(cast(IO[bytes], packed))
 
     def members(self) -> Iterator[Member | Skipped]:
         yield from sorted_members(self._spans)
@@ -87,8 +64,7 @@ class Tar(Archive):
         return self._status.stamp
 
     def _span(self, location: str) -> _Span:
-        if not self.holds(location):
-            raise InputError("its archive changed while it was being read")
+        self._expect(location)
         return self._spans[location]
 
     def _list(self) -> bool:

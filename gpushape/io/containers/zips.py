@@ -10,11 +10,12 @@ import xxhash
 
 from gpushape.errors import InputError
 from gpushape.io.containers.container import Archive, Member, Status, sorted_members
+from gpushape.io.containers.copies import Copy
 from gpushape.io.limits import MAX_ARCHIVE_BYTES, MAX_MEMBER_BYTES, check_limit
 
 
 class Zip(Archive):
-    def __init__(self, path: str, copy: str | None) -> None:
+    def __init__(self, path: str, copy: Copy | None) -> None:
         try:  # macOS and Linux write UTF-8 names without the flag that says so
             self._file = ZipFile(path, metadata_encoding="utf-8")
         except UnicodeDecodeError:
@@ -56,6 +57,5 @@ class Zip(Archive):
         return checksums
 
     def _info(self, location: str) -> ZipInfo:
-        if not self.holds(location):
-            raise InputError("its archive changed while it was being read")
+        self._expect(location)
         return self._file.getinfo(location)

@@ -3,15 +3,17 @@
 import json
 import re
 from collections.abc import Collection, Iterator
+from functools import partial
 from typing import IO, Any, NamedTuple
 
 from gpushape.errors import InputError
-from gpushape.io.limits import MAX_RECORD_BYTES, check_limit
+from gpushape.io.limits import MAX_RECORD_BYTES, MAX_RECORD_LISTS, check_limit
+from gpushape.io.parsing.garbage import collection_paused
 
 _BLOCK = 1 << 20
 _LONGEST_WORD = 32  # a number or an escape that the buffer cuts off ends within this of its end
 _SPACE = re.compile(r"[ \t\n\r\x1e]*")  # RFC 7464 begins each record of a sequence with 0x1E
-_decode = json.JSONDecoder(parse_constant=lambda _: None).raw_decode  # Python writes NaN
+_DECODER = json.JSONDecoder(parse_constant=lambda _: None)  # Python writes NaN
 
 
 class Record(NamedTuple):
@@ -45,6 +47,36 @@ def json_records(text: IO[str], arrays: Collection[str]) -> Iterator[Record]:
                 members[name], length = cursor.value()
                 check_limit(size := size + length, MAX_RECORD_BYTES, "bytes in one record")
         yield Record(None, members, size)
+
+
+def json_lines(file: IO[bytes]) -> Iterator[Record]:
+    """Each line by itself. A line that is no JSON object gives its fault as the value."""
+    for number, line in enumerate(iter(partial(file.readline, MAX_RECORD_BYTES + 1), b""), 1):
+        check_limit(len(line), MAX_RECORD_BYTES, "bytes in one record")
+        if line := line.strip(b" \t\r\n\x1e"):
+            try:
+                value = parsed(line.decode("utf-8-sig"))
+            except (InputError, UnicodeDecodeError):
+                value = None
+            fault = InputError(f"line {number:,} is not a JSON object in UTF-8")
+            yield Record(None, value if isinstance(value, dict) else fault, len(line))
+
+
+def parsed(text: str) -> Any:
+    """A whole text's value."""
+    _check_lists(text)
+    try:
+        with collection_paused():
+            return _DECODER.decode(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"it is not valid JSON: {error}") from None
+
+
+def _check_lists(text: str, start: int = 0) -> None:
+    """Parsed, `[0,0],` takes fifteen times its length."""
+    if len(text) - start > MAX_RECORD_LISTS:
+        lists = text.count("[", start) + text.count("{", start)
+        check_limit(lists, MAX_RECORD_LISTS, "lists and objects in one record")
 
 
 def _elements(cursor: "_Cursor", array: str) -> Iterator[Record]:
@@ -84,7 +116,8 @@ class _Cursor:
         while True:
             edge = len(self._buffer) - _LONGEST_WORD
             try:
-                value, end = _decode(self._buffer, self._at)
+                with collection_paused():
+                    value, end = _DECODER.raw_decode(self._buffer, self._at)
             except json.JSONDecodeError as error:
                 cut_off = error.pos > edge or error.msg.startswith("Unterminated")
                 if not (cut_off and self._refill()):
@@ -104,6 +137,7 @@ class _Cursor:
         """Doubles what is unread, so that a long value is parsed only a few times."""
         unread = len(self._buffer) - self._at
         check_limit(unread, MAX_RECORD_BYTES, "bytes in one record")
+        _check_lists(self._buffer, self._at)
         if more := self._text.read(max(min(unread, MAX_RECORD_BYTES - unread), _BLOCK)):
             self._line += self._buffer.count("\n", 0, self._at)
             self._buffer, self._at = self._buffer[self._at :] + more, 0

@@ -1,7 +1,6 @@
 """NumPy's .npy and .npz files: masks or outlines, alone or stacked. Never unpickled or inverted."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,8 @@ from gpushape.geometry.channels import channels_last
 from gpushape.io.entries import Entry
 from gpushape.io.ids import are_ids
 from gpushape.io.items import Item, Skipped, as_outline
-from gpushape.io.limits import MAX_MEMBER_BYTES, MAX_PIXELS, check_limit
+from gpushape.io.limits import MAX_PIXELS, check_limit
+from gpushape.io.parsing.numpy_files import arrays_in
 from gpushape.io.pictures.labels import has_distinct_labels, is_label_image
 from gpushape.io.pictures.objects import split
 from gpushape.options import ReadOptions
@@ -23,10 +23,10 @@ _PIECE_ROWS = 1024
 
 def cut_stack(entry: Entry) -> Iterator[Entry]:
     """Cuts a large .npy file into pieces, so that workers share it and a build can resume."""
-    if entry.size < _PIECE_BYTES // 16 or entry.member or entry.rows:
+    if entry.size < _PIECE_BYTES // 16 or entry.member:
         yield entry
         return
-    stack, _ = _as_stack(_load(entry)[""])
+    stack, _ = _as_stack(arrays_in(entry)[""])
     step = min(max(_PIECE_BYTES // stack[0].nbytes, 1), _PIECE_ROWS)
     for start in range(0, len(stack), step):
         rows = range(start, min(start + step, len(stack)))
@@ -35,7 +35,7 @@ def cut_stack(entry: Entry) -> Iterator[Entry]:
 
 
 def read(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
-    arrays = _load(entry)
+    arrays = arrays_in(entry)
     columns = {key: array for key, array in arrays.items() if key and array.ndim < 2}
     stacks = {key: array for key, array in arrays.items() if key not in columns}
     for key, array in stacks.items():
@@ -107,37 +107,6 @@ def _channels(array: np.ndarray) -> tuple[np.ndarray, bool]:
     return masks, True
 
 
-def _load(entry: Entry) -> dict[str, np.ndarray]:
-    """The file's arrays by name; a .npy file's has the name ""."""
-    with entry.open() as file, _unpacking():
-        if (magic := file.read(2)) not in (b"\x93N", b"PK"):
-            raise InputError("it is not a NumPy file")
-        file.seek(0)
-        loaded = np.load(file) if entry.member or magic == b"PK" else np.load(entry.path, "r")
-        if isinstance(loaded, np.ndarray):
-            return {"": np.asarray(loaded)}
-        with loaded:
-            unpacked = sum(info.file_size for info in loaded.zip.infolist())
-            check_limit(unpacked, MAX_MEMBER_BYTES, "bytes unpacked")
-            return {key: np.asarray(array) for key, array in loaded.items()}
-
-
 def _plain(column: np.ndarray) -> list[Any]:
     """As JSON can hold it."""
     return (np.ma.masked_invalid(column) if column.dtype.kind == "f" else column).tolist()
-
-
-@contextmanager
-def _unpacking() -> Iterator[None]:
-    """A damaged header surfaces as any error that parsing Python or allocating memory can raise."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        if "object" in str(error).lower():
-            raise InputError(
-                "it holds Python objects, which are unsafe to load; "
-                "save shapes of mixed sizes with np.savez(path, *shapes)"
-            ) from None
-        raise InputError(f"the array is damaged: {error}") from None

@@ -6,10 +6,11 @@ properties, and refuse QuPath's bare lists.
 
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -18,13 +19,16 @@ import numpy as np
 from gpushape.errors import InputError
 from gpushape.io.entries import Opened
 from gpushape.io.ids import are_ids
-from gpushape.io.items import Item
+from gpushape.io.items import Item, Skipped
 from gpushape.io.maps.placing import DEGREES, crs_name, map_items
 from gpushape.io.parcels import Parcel, in_parcels
-from gpushape.io.parsing.json_stream import Record
+from gpushape.io.parsing.json_stream import Record, json_lines
+from gpushape.io.parsing.polygons import Polygon
 from gpushape.options import ReadOptions
 
 _ARRAYS = ("features", "geometries")
+_TEXT_FAULTS = (InputError, UnicodeDecodeError)
+_SAMPLED_LINES = 100
 _TYPES = re.compile(r"(Feature|Geometry)(Collection)?|(Multi)?(Point|LineString|Polygon)")
 _X_AND_Y = itemgetter(0, 1)  # some or all positions may have a height and a measure too
 _CODE = re.compile(r"\bepsg\W+(?:[\d.]+[:/])?(\d{4,})", re.IGNORECASE)
@@ -32,34 +36,74 @@ _CODE = re.compile(r"\bepsg\W+(?:[\d.]+[:/])?(\d{4,})", re.IGNORECASE)
 
 class _Feature(NamedTuple):
     key: Any
-    geometry: Any
+    geometry: Any  # or the fault of its line
     properties: dict[str, Any]
     size: int
 
+    @property
+    def is_damaged(self) -> bool:
+        return isinstance(self.geometry, InputError)
+
 
 def recognises(entry: Opened) -> bool:
-    array, value, _ = entry.first_record
+    try:
+        array, value, _ = entry.first_record
+    except _TEXT_FAULTS:
+        if _is_in_lines(entry):
+            return True
+        raise
     if array == "features":
         return "geometry" in value or "properties" in value
-    is_typed = _TYPES.fullmatch(str(value.get("type"))) or _polygons(value.get("geometry"))
-    return array in ("geometries", "", None) and bool(is_typed)
+    return array in ("geometries", "", None) and _is_typed(value)
 
 
 def parcels(entry: Opened, options: ReadOptions) -> Iterator[Parcel]:
+    try:
+        return _parcels(entry.name, entry.json_walks(*_ARRAYS), options)
+    except _TEXT_FAULTS:
+        if not _is_in_lines(entry):
+            raise
+    return _parcels(entry.name, partial(_lines, entry), options)
+
+
+def _parcels(
+    name: str, walk: Callable[[], Iterable[Record]], options: ReadOptions
+) -> Iterator[Parcel]:
     """A first pass settles what holds for the whole file: its ids and its reference system."""
-    walk, survey = entry.json_walks(*_ARRAYS), _Survey()
+    survey = _Survey()
     features = _features(map(survey.note, walk()), options.id_field)
-    has_ids = are_ids((feature.key for feature in features), options.id_field)
+    has_ids = are_ids((f.key for f in features if not f.is_damaged), options.id_field)
     deque(features, maxlen=0)
     if survey.from_qupath and options.y_axis == "auto":
         options = replace(options, y_axis="down")
     crs = survey.crs(options)
 
-    records = (
-        (feature.size, f"{entry.name}#{feature.key if has_ids else number}", feature, crs, options)
-        for number, feature in enumerate(_features(walk(), options.id_field))
-    )
-    return in_parcels(_items, records)
+    def records() -> Iterator[tuple[Any, ...]]:
+        for number, feature in enumerate(_features(walk(), options.id_field)):
+            key, geometry, properties, size = feature
+            # A damaged line goes under the file's name, so that an index keeps what it once gave.
+            id = name if feature.is_damaged else f"{name}#{key if has_ids else number}"
+            yield size, id, _arrays(geometry), properties, crs, options
+
+    return in_parcels(_items, records())
+
+
+def _lines(entry: Opened) -> Iterator[Record]:
+    with entry.open() as file:
+        yield from json_lines(file)
+
+
+def _is_in_lines(entry: Opened) -> bool:
+    """Whether a file that is not valid as a whole mostly has a feature a line."""
+    values = (record.value for record in islice(_lines(entry), _SAMPLED_LINES))
+    with suppress(InputError):  # a line is too long
+        typed = [isinstance(value, dict) and _is_typed(value) for value in values]
+        return 2 * sum(typed) >= len(typed) > 0
+    return False
+
+
+def _is_typed(value: dict[str, Any]) -> bool:
+    return bool(_TYPES.fullmatch(str(value.get("type"))) or _polygons(value.get("geometry")))
 
 
 class _Survey:
@@ -111,30 +155,34 @@ def _features(records: Iterable[Record], id_field: str | None) -> Iterator[_Feat
         feature = value if isinstance(value, dict) else {}
         if array is None and any(feature.get(name) == [] for name in _ARRAYS):
             continue
-        geometry = (
-            feature
-            if "coordinates" in feature or "geometries" in feature
-            else feature.get("geometry")
-        )
+        is_bare = "coordinates" in feature or "geometries" in feature
+        geometry = value if is_bare or isinstance(value, InputError) else feature.get("geometry")
         properties = found if isinstance(found := feature.get("properties"), dict) else {}
         own = feature.get("id")
         key = properties.get(id_field, own if id_field == "id" else None) if id_field else own
         yield _Feature(key, geometry, properties, size)
 
 
-def _items(id: str, feature: _Feature, crs: str | None, options: ReadOptions) -> Iterator[Item]:
-    match feature.geometry:
+def _arrays(geometry: Any) -> list[Polygon] | InputError:
+    """Its polygons, or why it has none. Arrays wait for a worker in far less memory than lists."""
+    match geometry:
+        case InputError():
+            return geometry
         case None:
-            raise InputError("it has no geometry")
+            return InputError("it has no geometry")
         case {"type": "Point" | "MultiPoint" | "LineString" | "MultiLineString" as kind}:
-            raise InputError(f"it is a {kind}, which has no area")
+            return InputError(f"it is a {kind}, which has no area")
     try:
-        polygons = [[*map(_points, rings)] for rings in _polygons(feature.geometry)]
+        polygons = [[*map(_points, rings)] for rings in _polygons(geometry)]
     except (LookupError, TypeError, ValueError, OverflowError):
-        raise InputError("its rings are not lists of pairs of numbers") from None
-    if not polygons:
-        raise InputError("its geometry holds no GeoJSON polygon")
-    return map_items(id, polygons, feature.properties, crs, options)
+        return InputError("its rings are not lists of pairs of numbers")
+    return polygons or InputError("its geometry holds no GeoJSON polygon")
+
+
+def _items(id: str, polygons: list[Polygon] | InputError, *rest: Any) -> Iterable[Item | Skipped]:
+    if isinstance(polygons, InputError):
+        return [Skipped(id, str(polygons))]
+    return map_items(id, polygons, *rest)
 
 
 def _points(ring: list[Any]) -> np.ndarray:
