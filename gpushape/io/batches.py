@@ -5,19 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-import torch
-from torch import Tensor
-
 from gpushape.compute.chunks import chunks
-from gpushape.geometry import POINTS, Contours, resample
-from gpushape.geometry.arrays import as_arrays
-from gpushape.geometry.resample import with_rings
-from gpushape.geometry.trace import trace_parts
+from gpushape.geometry import Contours, resample
 from gpushape.io.entries import Entry
 from gpushape.io.fields import shape_table
 from gpushape.io.items import Item, Skipped
 from gpushape.io.reading import read
+from gpushape.io.tracing import trace_items
 from gpushape.options import ReadOptions
 from gpushape.tables import Table, Tabular
 
@@ -117,50 +111,3 @@ def _collate(
 
 def _bytes_of(numbered: tuple[int, Item | Skipped]) -> int:
     return numbered[1].shape.nbytes if isinstance(numbered[1], Item) else 0
-
-
-def trace_items(items: Sequence[Item]) -> tuple[Contours, int]:
-    """One row an item, in the coordinates of its source, and how many left other parts out."""
-    kinds = defaultdict(list)
-    for row, item in enumerate(items):
-        kinds[item.is_mask, item.whole].append(row)
-    contours = Contours.cat(
-        [_traced([items[r] for r in rows]) for rows in kinds.values()] or [resample([])]
-    )
-    if len(kinds) > 1:
-        contours = contours[np.argsort(np.concatenate(list(kinds.values())))]
-
-    # NumPy is slow along an axis of two, so the points are moved as complex numbers.
-    offsets, others = np.array([complex(*item.offset) for item in items]), contours.others
-    contours.points.numpy().view(np.complex128)[..., 0] += offsets[:, None]
-    if len(others.values):
-        owners = others.rows()[others.values.rows()].numpy()
-        others.values.values.numpy().view(np.complex128)[:, 0] += offsets[owners]
-    columns = {name: c.numpy() for name, c in vars(contours).items() if isinstance(c, Tensor)}
-    for row, item in enumerate(items):
-        for name, value in item.facts.items():
-            columns[name][row] = value
-        if item.grid:
-            _to_units(contours, row, *item.grid)
-    several = (columns["parts"] > 1) & np.array([not item.whole for item in items], bool)
-    columns["parts"][several] = 1
-    return contours, int(several.sum())
-
-
-def _to_units(contours: Contours, row: int, size: float, first: complex) -> None:
-    """From the pixels in which a drawing was traced to its own units, in place."""
-    rings = contours.others.bounds()[row : row + 2]
-    start, stop = contours.others.values.bounds()[rings].tolist()
-    for points in (contours.points[row], contours.others.values.values[start:stop]):
-        torch.view_as_complex(points).mul_(size).add_(first)
-    contours.area[row] *= size**2
-    contours.perimeter[row] *= size
-    contours.pixelated[row] = size > 0.5
-
-
-def _traced(alike: list[Item]) -> Contours:
-    shapes = as_arrays([item.shape for item in alike])
-    if alike[0].is_mask:
-        return trace_parts(shapes, POINTS, margin=True, whole=alike[0].whole)
-    others = [[(torch.from_numpy(ring), area) for ring, area in item.others] for item in alike]
-    return with_rings(resample(shapes), others)

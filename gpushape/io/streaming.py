@@ -7,7 +7,7 @@ from functools import partial
 from itertools import chain, count
 
 from gpushape.compute.chunks import chunks
-from gpushape.io.batches import Batch, read_batch
+from gpushape.io.batches import Batch, Receipt, read_batch
 from gpushape.io.cutting import in_pieces
 from gpushape.io.entries import Entry
 from gpushape.io.items import Skipped
@@ -52,11 +52,9 @@ def stream(
 def _read_batch(entries: list[Entry | Skipped], options: ReadOptions, digests: bool) -> Batch:
     """Receipts outlive the reading, so they let go of the records and files that entries hold."""
     batch = read_batch(entries, options, digests)
-    for row, receipt in enumerate(batch.receipts):
-        if receipt.entry.read or receipt.entry.copy:
-            batch.receipts[row] = receipt._replace(
-                entry=receipt.entry._replace(read=None, copy=None)
-            )
+    for row, (entry, *rest) in enumerate(batch.receipts):
+        if entry.read or entry.copy:
+            batch.receipts[row] = Receipt._make([entry._replace(read=None, copy=None), *rest])
     return batch
 
 

@@ -52,6 +52,13 @@ def _streamed(
     return Reader(format, suffixes, read, *rest, **more)._replace(parcels=parcels)
 
 
+def _annotated(kind: str, annotations: str, recognises: Callable[[Opened], bool]) -> Reader:
+    def read(entry: Opened, options: ReadOptions) -> Iterator[Skipped]:
+        yield Skipped(entry.name, f"{kind} whose shapes are read from its {annotations} instead")
+
+    return Reader(kind, PICTURES, read, recognises)
+
+
 def _text(*suffixes: str) -> tuple[str, ...]:
     return (*suffixes, *(f"{suffix}.gz" for suffix in suffixes))
 
@@ -73,8 +80,8 @@ _GEOJSON = _text("json", "geojson", "geojsonl", "geojsons", "geojsonseq", "ndjso
 # A file goes to the first reader that has its suffix and recognises it. One that a user names, and
 # whose suffix is unknown, is offered to those that have "".
 READERS = (
-    Reader("a YOLO photo", PICTURES, yolo.pass_over, yolo_layout.is_annotated),
-    Reader("an annotated picture", PICTURES, annotated.read, annotated.recognises),
+    _annotated("a photo", "YOLO labels", yolo_layout.is_annotated),
+    _annotated("a picture", "JSON annotations", annotated.recognises),
     Reader("a picture", PICTURES, pictures.read),
     Reader("a picture", ("",), pictures.read, _begins_as_picture),
     Reader("SVG", (*_text("svg"), "svgz"), svg.read),

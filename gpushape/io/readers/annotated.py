@@ -1,14 +1,12 @@
 """Pictures that belong to annotations in the same source, and so are not read for shapes."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache
 
 from gpushape.io.entries import Entry, Opened
 from gpushape.io.faults import FILE_FAULTS
-from gpushape.io.items import Skipped
 from gpushape.io.readers import labelme, panoptic
-from gpushape.options import ReadOptions
 
 
 def recognises(picture: Entry) -> bool:
@@ -26,10 +24,6 @@ def recognises(picture: Entry) -> bool:
     folder = re.sub(r"[/\\][^/\\]*$", "", stem)
     lists = folder, re.sub(r"[^/\\]*$", r"annotations/\g<0>", folder, count=1)
     return any(_holds(picture, f"{at}.json", panoptic.recognises) for at in lists)
-
-
-def read(picture: Entry, options: ReadOptions) -> Iterator[Skipped]:
-    yield Skipped(picture.name, "a picture whose shapes are read from its JSON annotations instead")
 
 
 def _has_annotations(entry: Opened) -> bool:

@@ -40,14 +40,11 @@ def read(entry: Opened, options: ReadOptions) -> Iterator[Item | Skipped]:
     document = entry.json
     size = size_of(document.get("imageWidth"), document.get("imageHeight"))
     groups: dict[Any, list[tuple[int, Json]]] = defaultdict(list)
-    for number, shape in enumerate(
-        document["shapes"] if isinstance(document["shapes"], list) else ()
-    ):
-        shape = shape if isinstance(shape, dict) else {}
+    shapes = document["shapes"] if isinstance(document["shapes"], list) else []
+    for number, shape in enumerate(shape if isinstance(shape, dict) else {} for shape in shapes):
         alone = shape.get("group_id") is None or shape.get("shape_type") in _WITHOUT_AREA
-        groups[number if alone else repr((shape.get("label"), shape["group_id"]))].append(
-            (number, shape)
-        )
+        key = number if alone else repr((shape.get("label"), shape["group_id"]))
+        groups[key].append((number, shape))
 
     numbers = [group[0][0] for group in groups.values()]
     metadata = [_metadata(group[0][1], document) for group in groups.values()]

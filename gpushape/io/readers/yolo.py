@@ -24,10 +24,6 @@ _MAX_BYTES = 32 << 20  # of one picture's labels
 _MOST_KEYPOINTS = 500
 
 
-def pass_over(picture: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
-    yield Skipped(picture.name, "a photo whose shapes are read from its YOLO labels instead")
-
-
 def description_stamp(entry: Entry) -> str:
     return ":".join(entry.neighbour(location).stamp for location in description_files(entry))
 
