@@ -11,7 +11,7 @@ from gpushape.errors import InputError
 
 # Each method's name, and what builds it from a model and an `Invariance`.
 METHODS = {
-    "accurate": "gpushape.methods.accurate:Accurate.of",
+    "accurate": "gpushape.methods.accurate:Accurate",
     "fast": "gpushape.methods.fast:Fast.of",
     "apbap": "gpushape.methods.angular:Angular.of",
     "sc": "gpushape.methods.contexts:sc",

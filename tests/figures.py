@@ -38,6 +38,15 @@ def families(kinds, size, seed=0, strength=0.5):
     return resample(varied), torch.arange(kinds).repeat_interleave(size)
 
 
+def toothed(teeth, generator, depth=0.012):
+    """Lumpy leaves [B,2000,2] of any outline, each with its number of small teeth."""
+    angle = torch.arange(2000).double() * (2 * np.pi / 2000)
+    size, phase = torch.rand(2, len(teeth), 3, 1, generator=generator)
+    lumps = (0.12 * size * (torch.arange(2, 5)[:, None] * angle + 7 * phase).cos()).sum(1)
+    radius = 1 + lumps + depth * (torch.tensor(teeth)[:, None] * angle).cos()
+    return torch.view_as_real(torch.polar(radius, angle.expand_as(radius)))
+
+
 def drawn(*boxes, discs=(), side=96):
     """A mask in which each box (left, top, right, bottom) and disc (x, y, r) flips its pixels."""
     y, x = np.mgrid[:side, :side] * (96 / side)

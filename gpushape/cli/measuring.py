@@ -94,7 +94,7 @@ def fit(
     options: ReadOptions = DEFAULT_OPTIONS,
     skipping: Skipping = DEFAULT_SKIPPING,
 ) -> None:
-    """Fit the embedding to a collection and, if it has labels, choose apbap's scales too."""
+    """Fit the embedding to a collection and, given labels, accurate and apbap too."""
     target = check_output(out, inputs=inputs.files_of(Path(labels), *sources))
 
     if target.exists() and target.stat().st_size:
@@ -108,11 +108,12 @@ def fit(
     with progress("Fitting"):
         model = gpushape.fit(batch.contours, classes or None, seed=seed)
     model.save(out)
-    print(f"Fitted the embedding to {counted(len(batch), 'shape')}.")
-    if classes:
-        print(
-            f"Chose scales for {len(set(classes)):,} classes: {', '.join(map(str, model.scales))}"
-        )
+    print(f"Learned from {counted(len(batch), 'shape')}.")
+    parts = {"embedding": "The embedding"}
+    parts |= {"weights": "accurate's weights", "scales": "apbap's scales"} if classes else {}
+    for part, name in parts.items():
+        kept = getattr(model, part) == getattr(gpushape.Model.default(), part)
+        print(f"{name}: {'the default, since no gain was shown' if kept else 'fitted'}.")
     skipping.enforce(batch.skipped)
 
 

@@ -76,21 +76,13 @@ class Embedding:
         pose, size = map(torch.cat, zip(*self._tiles(place, shapes), strict=True))
         return pose, size
 
-    def projections(self) -> dict[str, Projection]:
-        """What was learned, under the prefix that a file or a module gives its tensors."""
-        whole = (
-            {"filters_": self.filters, "field_": self.blend.field, "blend_": self.blend.both}
-            if self.blend
-            else {}
-        )
-        return {"": self.outline.projection, **whole}
-
     def tensors(self) -> dict[str, Tensor]:
-        return {
-            prefix + name: tensor
-            for prefix, learned in self.projections().items()
-            for name, tensor in (("projection", learned.matrix), ("centre", learned.centre))
-        }
+        """What was learned, under the names that a file or a module gives it."""
+        tensors = self.outline.projection.tensors("")
+        if self.blend:
+            tensors |= self.filters.tensors("filters_") | self.blend.field.tensors("field_")
+            tensors |= self.blend.both.tensors("blend_")
+        return tensors
 
     def _codes(self, outline: Tensor, shapes: Shapes) -> Codes:
         spectra = Spectra.of(shapes, self.filters)

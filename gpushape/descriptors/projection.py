@@ -23,6 +23,16 @@ class Projection:
         rows = (rows * (127 / rows.abs().max())).round()
         return cls(rows.to("cpu", torch.int8), (rows @ mean).round().int().cpu())
 
+    @classmethod
+    def named(cls, tensors: dict[str, Tensor], prefix: str) -> Self:
+        matrix, centre = tensors[f"{prefix}projection"], tensors[f"{prefix}centre"]
+        if len(matrix) != len(centre):
+            raise ValueError("a projection does not fit its centre")
+        return cls(matrix, centre)
+
+    def tensors(self, prefix: str) -> dict[str, Tensor]:
+        return {f"{prefix}projection": self.matrix, f"{prefix}centre": self.centre}
+
     def __call__(self, features: Tensor) -> Tensor:
         """int8 [B,F] -> unit vectors float64 [B,D]."""
         products = inner_products(features, self.matrix.to(features.device))

@@ -168,6 +168,7 @@ class ShapeIndex:
             where: Conditions that matches must meet, such as `{"area": {">": 50}}`.
             rerank: "lcdp" re-ranks by diffusion among each query's neighbours.
             shortlist: How many of the nearest `fast` codes an alignment method re-scores.
+                By default, each query has as many as it needs.
             flags: What counts as a difference, such as `mirror=False`.
         """
         if (queries is None) == (ids is None):

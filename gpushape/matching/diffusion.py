@@ -9,6 +9,7 @@ from gpushape.compute.dispatch import accelerated
 from gpushape.compute.tiling import map_tiles, tiled
 from gpushape.errors import InputError
 from gpushape.geometry.arrays import Array
+from gpushape.matching.kinship import kind_sizes
 
 NEIGHBOURS = 17
 # Diffusing among so many blurs smaller groups into each other. A second diffusion among a few keeps
@@ -19,6 +20,7 @@ SPREAD = 0.4  # σ, as a share of the mean distance to the nearest neighbours
 _ROUNDING = 0.01  # of the greatest distance; 1 - cosine can come out just below 0
 _FAINTEST = 1e-30  # a weaker link counts as never reached
 TIE_BREAK = 0.3  # the weight of the original distance, which orders the members of a cluster
+FEW_SHAPES = 100  # fewer give diffusion little to go on, so the original distance counts more
 
 
 @cpu_for_mps
@@ -27,10 +29,10 @@ def lcdp(
 ) -> Tensor:
     """Re-ranks distances [N,N] or [B,N,N], so that shapes linked by near neighbours draw closer.
 
-    The default suits classes of any size. With `k`, which should be a little under the size of a
-    class, it is the paper's form: one diffusion among that many neighbours. Row i of the result
-    orders the shapes for query i, and is 0 for the query and its duplicates. Shapes that are never
-    reached keep their old order.
+    The default adapts to the size of the classes, and keeps each nearest match first. With `k`,
+    which should be a little under the size of a class, it is the paper's form: one diffusion among
+    that many neighbours. Row i of the result orders the shapes for query i, and is 0 for the query
+    and its duplicates. Shapes that are never reached keep their old order.
 
     >>> lcdp(gpushape.pairwise(masks)).shape
     torch.Size([8, 8])
@@ -59,12 +61,26 @@ def lcdp(
 def _rerank(distances: Tensor, k: int | None, steps: int, spread: float) -> Tensor:
     result, typical = _diffuse(distances, k or NEIGHBOURS, steps, spread)
     if k is None:
-        among_few, _ = _diffuse(distances, FEW_NEIGHBOURS, steps, spread)
-        result.add_(among_few.clamp_(max=FEW_CAP), alpha=FEW_WEIGHT)
-    result.addcdiv_(distances, typical, value=TIE_BREAK)
+        n = distances.shape[1]
+        nearest = distances.topk(min(NEIGHBOURS, n // 3 + 1), largest=False).indices
+        result.mul_(kind_sizes(nearest)[:, None, None] / NEIGHBOURS)
+        among_few = _diffuse(distances, FEW_NEIGHBOURS, steps, spread)[0].clamp_(max=FEW_CAP)
+        result.add_(among_few, alpha=FEW_WEIGHT)
+        del among_few
+        result.addcdiv_(distances, typical, value=TIE_BREAK + (FEW_SHAPES / n) ** 2)
+        _keep_nearest_first(result, distances)
+    else:
+        result.addcdiv_(distances, typical, value=TIE_BREAK)
     own = result.diagonal(dim1=1, dim2=2)
     own.masked_fill_(own.isfinite(), 0)
     return result.masked_fill_(distances == 0, 0)
+
+
+def _keep_nearest_first(result: Tensor, distances: Tensor) -> None:
+    """Diffusion mends some first matches and spoils others, and nothing tells which it did."""
+    same = (distances == 0) | torch.eye(distances.shape[1], dtype=torch.bool, device=result.device)
+    nearest, first = (x.masked_fill(same, torch.inf).amin(2, True) for x in (distances, result))
+    torch.where(distances == nearest, first * 0.99, result, out=result)
 
 
 def _diffuse(distances: Tensor, k: int, steps: int, spread: float) -> tuple[Tensor, Tensor]:

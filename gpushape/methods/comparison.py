@@ -14,7 +14,6 @@ from gpushape.geometry import POINTS, Shapes
 from gpushape.geometry.lattice import as_complex
 from gpushape.io.memory import AnyShapes, contours_of
 from gpushape.matching.alignment import Correspondence
-from gpushape.matching.nearest import code_distances
 from gpushape.methods.accurate import Accurate
 from gpushape.methods.contexts import ShapeContexts
 from gpushape.methods.cued import WithCues
@@ -72,15 +71,14 @@ def compare(
     chosen = get_method(method, learned, **flags)
     whole = "rings" in chosen.sees and learned.format > 1 and not chosen.invariance.outer_only
     shapes = both if whole else both.outer()
-    accurate = Accurate.of(learned, chosen.invariance)
+    accurate = Accurate(learned, chosen.invariance)
     described = accurate.describe(shapes)
     own = described if chosen == accurate else chosen.describe(shapes)
     only = shapes.steps.new_zeros(1, 1, dtype=torch.int64)
 
-    costs = accurate.view_costs(described[:1], described[1:], only).flatten().tolist()
-    penalised = {
-        v.name: v.penalty * cost for v, cost in zip(learned.fusion.views, costs, strict=True)
-    }
+    pair = accurate.evidence(described[:1], described[1:], only)
+    costs = pair.costs.flatten() * pair.costs.new_tensor(learned.weights.outline.penalties)
+    penalised = dict(zip(learned.aligning.views, costs.tolist(), strict=True))
     view = min(penalised, key=penalised.__getitem__)
     field = accurate.turns(described[1:], described[:1], only)
     rings = [
@@ -116,7 +114,7 @@ def compare(
         view=view,
         view_distances=penalised,
         field_distance=float(field.distance),
-        embedding_distance=float(code_distances(*described.codes.chunk(2))),
+        embedding_distance=float(pair.fast),
         mirrored=mirrored,
         rotation=math.degrees(cmath.phase(factor)),
         scale=abs(factor),

@@ -1,25 +1,37 @@
 """Fitting a model to a collection, with or without labels."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
+from gpushape.descriptors.embedding import Embedding
 from gpushape.descriptors.learning import Lesson, learn_embedding
 from gpushape.descriptors.whitening import KIN_WEIGHT, Whitening, second_moments
 from gpushape.errors import InputError
 from gpushape.geometry import Shapes, generate
 from gpushape.geometry.compound import generate_compound
 from gpushape.io.memory import AnyShapes, contours_of
+from gpushape.matching.kinship import kind_sizes, mutual_depths
 from gpushape.matching.nearest import Nearest
+from gpushape.methods.accurate import Accurate
+from gpushape.methods.angular import Angular
+from gpushape.methods.fast import Fast
+from gpushape.methods.fusion import Weights
 from gpushape.methods.labels import Labels, labelled, sample_classes
+from gpushape.methods.method import Method
 from gpushape.methods.model import Model
-from gpushape.methods.named import get_method
 from gpushape.methods.scale_search import MOST_SHAPES, ScaleSearch
+from gpushape.methods.validation import average_precisions, shows_gain
+from gpushape.methods.weighing import Trial, learn_weights
+from gpushape.options import DEFAULT_INVARIANCE
 
 SAMPLE = 4000  # shapes that the embedding learns from
+QUERIES = 900  # of those, that `accurate`'s weights learn from
 COPIES = 4  # random variations of each
 NEIGHBOURS = 10  # the most shapes that each is paired with, as being of its kind
+CAUTION = 0.3  # against changing the weights, shared among the queries
 _LARGEST_KIND = 24  # larger kinds get as many pairs anyway
 _SHORTLIST = 80
 # Generated shapes count as this many of the collection's, so that a small one cannot overfit.
@@ -27,53 +39,43 @@ _PRIOR_WEIGHT = 150
 _PRIOR_SHAPES = 1000
 
 
+@torch.inference_mode(False)
 def fit(shapes: AnyShapes, labels: Labels | None = None, *, seed: int = 0) -> Model:
-    """Adapts `fast` and `accurate` to a collection and, given labels, `apbap` too.
+    """Adapts the embedding to a collection and, given labels, `accurate` and `apbap` too.
 
-    Large collections are sampled. The work is done on the shapes' device.
+    Each of the three stays as in the default model unless cross-validation shows a gain. Large
+    collections are sampled. The work is done on the shapes' device.
 
     >>> gpushape.ShapeEncoder(fit(masks))(masks).shape
     torch.Size([8, 128])
     """
     contours, model = contours_of(shapes), Model.default()
-    device = contours.points.device
-    generator = torch.Generator(device).manual_seed(seed)
+    generator = torch.Generator(contours.device).manual_seed(seed)
     if labels is None:
         rows = contours.valid.nonzero()[:, 0]
         if len(rows) < 2:
             raise InputError(f"fitting needs at least two shapes, but got {len(rows)}")
-        rows = rows[torch.randperm(len(rows), generator=generator, device=device)[:SAMPLE]]
-        sample = Shapes.of(contours[rows])
-        pairs = _mutual_neighbours(sample)
-    else:
-        members, classes, _ = labelled(contours, labels, "fitting with labels")
-        rows = sample_classes(classes, MOST_SHAPES, generator)
-        selected = ScaleSearch(Shapes.of(contours[members[rows]])).select(classes[rows])
-        model = replace(model, scales=selected.scales, deviations=selected.deviations)
-        rows = sample_classes(classes, SAMPLE, generator)
-        sample, pairs = Shapes.of(contours[members[rows]]), _classmates(classes[rows], generator)
+        sample = Shapes.of(contours[rows[_some(len(rows), SAMPLE, generator)]])
+        return replace(model, embedding=_embedding(sample, _mutual_neighbours(sample), generator))
 
-    whitening = Whitening(model.embedding.outline.views, model.embedding.outline.scales, device)
-    points = sample.lattice()
-    own, features = whitening.variations(points, COPIES, generator), whitening.features(points)
-    pairs = pairs[torch.randperm(len(pairs), generator=generator, device=device)[: 4 * SAMPLE]]
-    kin = second_moments(features[pairs[:, 0]] - features[pairs[:, 1]]) / 2
-    own = own._replace(within=own.within + KIN_WEIGHT * kin)
-    prior = whitening.variations(generate(_PRIOR_SHAPES, seed, device), 2, generator)
-    share = _PRIOR_WEIGHT / (_PRIOR_WEIGHT + len(sample))
-    outline = whitening.solve(own.blend(prior, share), generator)
-    lessons = (
-        Lesson(points.double(), sample.edges(), 2, 1 - share, pairs),
-        Lesson(*generate_compound(_PRIOR_SHAPES, seed, device), 2, share),
+    members, classes, _ = labelled(contours, labels, "fitting with labels")
+    rows = sample_classes(classes, MOST_SHAPES, generator)
+    angular = _angular(Shapes.of(contours[members[rows]]), classes[rows], generator)
+    rows = sample_classes(classes, SAMPLE, generator)
+    sample, classes = Shapes.of(contours[members[rows]]), classes[rows]
+    return replace(
+        model,
+        scales=angular.scales,
+        deviations=angular.deviations,
+        embedding=_embedding(sample, _classmates(classes), generator),
+        weights=_weights(sample, classes, generator),
     )
-    embedding = learn_embedding(outline, model.embedding.filters, lessons, generator)
-    return replace(model, embedding=embedding)
 
 
 def with_field(model: Model) -> Model:
     """A format 1 model as format 2: what it learned of outlines, joined to the edge field."""
     default, outline = Model.default(), model.embedding.outline
-    if model.field_fusion:
+    if model.format > 1:
         return model
     embedding = default.embedding
     if outline != embedding.outline:
@@ -83,42 +85,105 @@ def with_field(model: Model) -> Model:
     return replace(default, scales=model.scales, deviations=model.deviations, embedding=embedding)
 
 
+def _embedding(shapes: Shapes, kin: Tensor, generator: torch.Generator) -> Embedding:
+    """`kin` is bool [N,N]: the pairs that are of a kind."""
+    default, seed, device = Model.default().embedding, generator.initial_seed(), shapes.device
+    whitening = Whitening(default.outline.views, default.outline.scales, device)
+    points, share = shapes.lattice(), _PRIOR_WEIGHT / (_PRIOR_WEIGHT + len(shapes))
+    own, features = whitening.variations(points, COPIES, generator), whitening.features(points)
+    prior = whitening.variations(generate(_PRIOR_SHAPES, seed, device), 2, generator)
+    generated = Lesson(*generate_compound(_PRIOR_SHAPES, seed, device), 2, share)
+
+    def learn(taught: Tensor) -> Embedding:
+        pairs = _pairs(kin & taught & taught[:, None], generator)
+        apart = second_moments(features[pairs[:, 0]] - features[pairs[:, 1]]) / 2
+        scatter = own._replace(within=own.within + KIN_WEIGHT * apart).blend(prior, share)
+        lessons = Lesson(points.double(), shapes.edges(), 2, 1 - share, pairs), generated
+        outline = whitening.solve(scatter, generator)
+        return learn_embedding(outline, default.filters, lessons, generator)
+
+    better = _beats(Fast(default), lambda taught: Fast(learn(taught)), shapes, kin, generator)
+    return learn(shapes.valid) if better else default
+
+
+def _angular(shapes: Shapes, classes: Tensor, generator: torch.Generator) -> Angular:
+    search, default = ScaleSearch(shapes), Angular.of(Model.default(), DEFAULT_INVARIANCE)
+    kin = _classmates(classes)
+    better = _beats(default, lambda taught: search.select(classes, taught), shapes, kin, generator)
+    return search.select(classes) if better else default
+
+
+def _weights(shapes: Shapes, classes: Tensor, generator: torch.Generator) -> Weights:
+    """With the default embedding, since a fitted one knows these shapes' classes too well."""
+    model = Model.default()
+    queries = _classmates(classes).any(1).nonzero()[:, 0]
+    queries = queries[_some(len(queries), QUERIES, generator)]
+    trial = Trial.of(Accurate(model, DEFAULT_INVARIANCE), shapes, classes, queries, generator)
+
+    def learn(taught: Trial) -> Weights:
+        return learn_weights(model.weights, [taught], CAUTION / len(taught))
+
+    def gains(held: Tensor) -> Tensor:
+        return trial[held].precisions(learn(trial[~held])) - trial[held].precisions(model.weights)
+
+    return learn(trial) if shows_gain(gains, len(trial), generator) else model.weights
+
+
+def _beats(
+    default: Method,
+    learn: Callable[[Tensor], Method],
+    shapes: Shapes,
+    kin: Tensor,
+    generator: torch.Generator,
+) -> bool:
+    """Whether a method that learns from some of the shapes finds the others' kin better."""
+    strangers = (~kin).fill_diagonal_(False)
+
+    def precisions(method: Method, held: Tensor) -> Tensor:
+        described = method.describe(shapes)
+        distances = method.distances(described[held], described)
+        return average_precisions(distances, kin[held], strangers[held])
+
+    def gains(held: Tensor) -> Tensor:
+        return precisions(learn(~held), held) - precisions(default, held)
+
+    return bool(kin.any()) and shows_gain(gains, len(shapes), generator)
+
+
 def _mutual_neighbours(shapes: Shapes) -> Tensor:
-    """Pairs [P,2] that `accurate` finds near each other."""
-    accurate, everyone = get_method("accurate"), torch.arange(len(shapes), device=shapes.device)
+    """bool [N,N]: the pairs that `accurate` finds near each other."""
+    accurate = Accurate(Model.default(), DEFAULT_INVARIANCE)
     described = accurate.describe(shapes)
-    codes = described.codes
-    nearest = Nearest(codes, _SHORTLIST)
-    nearest.scan(codes, everyone)
+    nearest = Nearest(described.codes, _SHORTLIST)
+    nearest.scan(described.codes, torch.arange(len(shapes), device=shapes.device))
     shortlist = nearest.result()[1]
     order = accurate.rescore(described, described, shortlist).argsort(stable=True)
     # A handful of shapes are not all of a kind.
-    return kindred_pairs(shortlist.gather(1, order[:, : min(_LARGEST_KIND, len(shapes) // 10 + 1)]))
+    return kindred(shortlist.gather(1, order[:, : min(_LARGEST_KIND, len(shapes) // 10 + 1)]))
 
 
-def kindred_pairs(nearest: Tensor) -> Tensor:
-    """Pairs [P,2] that seem of a kind, from each shape's nearest [N,K], itself included.
+def kindred(nearest: Tensor) -> Tensor:
+    """bool [N,N]: the pairs that seem of a kind, from each shape's nearest [N,K], itself included.
 
-    Among kinds of k shapes, the first k are mostly returned: each lists the shape that lists it.
-    Reaching any farther would pair different kinds, and teach the embedding to confuse them.
+    Reaching past the size of a kind would pair different kinds, and teach to confuse them.
     """
-    count, depth = nearest.shape
-    places = torch.arange(depth, dtype=torch.uint8, device=nearest.device)
-    rank = places.new_full((count, count), depth).scatter_(1, nearest, places.expand(count, -1))
-    mutual = rank.maximum(rank.T)
-    pairs = (mutual < depth).triu(1).nonzero()
-    if depth < 2:
-        return pairs
-    reach = mutual[pairs[:, 0], pairs[:, 1]].long().clamp(min=1)
-    returned = 2 * reach.bincount(minlength=depth).cumsum(0)[1:] / count / places[1:]
-    chance = places[1:] / (count - 1)
-    kin = int(((returned - chance) / (1 - chance)).argmax()) + 1
-    return pairs[reach <= min(kin, NEIGHBOURS)]
+    depth = min(int(kind_sizes(nearest[None])), NEIGHBOURS + 1, nearest.shape[1])
+    mutual = mutual_depths(nearest[None])[0] < depth
+    kin = mutual.new_zeros(len(nearest), len(nearest))
+    return kin.scatter_(1, nearest, mutual).fill_diagonal_(False)
 
 
-def _classmates(classes: Tensor, generator: torch.Generator) -> Tensor:
-    """Pairs [P,2] of one class: each shape with a few others at random."""
-    same = (classes[:, None] == classes).fill_diagonal_(False)
-    luck = torch.rand(same.shape, generator=generator, device=same.device) * same
-    luck, partners = luck.topk(min(NEIGHBOURS, len(classes)))
-    return torch.stack([(luck > 0).nonzero()[:, 0], partners[luck > 0]], 1)
+def _classmates(classes: Tensor) -> Tensor:
+    return (classes[:, None] == classes).fill_diagonal_(False)
+
+
+def _pairs(kin: Tensor, generator: torch.Generator) -> Tensor:
+    """int64 [P,2]: each shape with a few of its kin, at random."""
+    luck = torch.rand(kin.shape, generator=generator, device=kin.device) * kin
+    luck, partners = luck.topk(min(NEIGHBOURS, len(kin)))
+    pairs = torch.stack([(luck > 0).nonzero()[:, 0], partners[luck > 0]], 1)
+    return pairs[_some(len(pairs), 4 * SAMPLE, generator)]
+
+
+def _some(count: int, most: int, generator: torch.Generator) -> Tensor:
+    return torch.randperm(count, generator=generator, device=generator.device)[:most]

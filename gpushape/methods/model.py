@@ -1,11 +1,10 @@
 """A model: every learned or tuned setting that the methods use, in one small file."""
 
 import json
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import safetensors.torch
 import torch
@@ -18,48 +17,21 @@ from gpushape.descriptors.outline import OutlineEmbedding
 from gpushape.descriptors.projection import Projection
 from gpushape.errors import InputError
 from gpushape.matching.alignment import Band
+from gpushape.methods.fusion import FieldWeights, MarginWeights, OutlineWeights, Weights
 from gpushape.outputs import PathLike, atomic_write, check_output
 
 MAX_BYTES = 1 << 26
 DEFAULT_PATH = Path(__file__).with_name("default.safetensors")
-_FUSION_KEYS = ("views", "embedding_share", "least_detail", "places", "steps", "band")
 
 
-class View(NamedTuple):
-    name: str
-    gain: float  # of its features: the higher, the sooner two points count as unrelated
-    penalty: float  # multiplies its cost before the cheapest view is chosen
-    share: float = 0  # of its cost that is added whichever view wins
+class Aligning(NamedTuple):
+    """What `accurate` aligns, and how."""
 
-
-class Fusion(NamedTuple):
-    """outline = (min(penalty · cost) + Σ share · cost + embedding_share · fast) / detail
-
-    Intricate shapes of one kind lie farther apart than plain ones. `detail` makes up for that: it
-    is `least_detail` plus the pair's mean spread of features along the first view.
-    """
-
-    views: tuple[View, ...]
-    embedding_share: float
-    least_detail: float
+    views: tuple[str, ...]
+    gains: tuple[float, ...]  # the higher, the sooner two points of a view count as unrelated
     places: int
     spans: tuple[int, ...]
     band: Band
-
-
-class FieldFusion(NamedTuple):
-    """distance = (1 - share) · outline + share · gain · min(field, cap) + embedding_share · fast
-
-    Fields farther apart than the cap are unrelated, and then only the outlines can tell, since
-    limbs may have moved.
-    """
-
-    lone_share: float  # between shapes of one ring
-    compound_share: float  # between compound shapes, and between any that are upright
-    gain: float
-    cap: float
-    upright_cap: float
-    embedding_share: float
 
 
 @dataclass(frozen=True)
@@ -74,12 +46,13 @@ class Model:
     scales: tuple[Scale, ...]  # of `apbap`
     deviations: tuple[float, ...]  # of each scale's χ²
     embedding: Embedding  # of `fast` and `accurate`
-    fusion: Fusion  # of `accurate`
-    field_fusion: FieldFusion | None  # format 1 has none
+    aligning: Aligning  # of `accurate`, as are the next two
+    weights: Weights
+    margin: Projection | None = None  # format 1 has none
 
     @property
     def format(self) -> int:
-        return 2 if self.field_fusion else 1
+        return 2 if self.embedding.blend else 1
 
     @classmethod
     @cache
@@ -88,7 +61,7 @@ class Model:
         return cls.load(DEFAULT_PATH)
 
     @classmethod
-    def load(cls, path: PathLike) -> Self:
+    def load(cls, path: PathLike) -> "Model":
         try:
             with Path(path).expanduser().open("rb") as file:
                 return cls.from_bytes(file.read(MAX_BYTES))
@@ -102,27 +75,38 @@ class Model:
             file.write(self.to_bytes())
 
     def to_bytes(self) -> bytes:
-        outline = self.embedding.outline
+        outline, aligning, weights = self.embedding.outline, self.aligning, self.weights.outline
+        views = zip(aligning.views, aligning.gains, weights.penalties, weights.shares, strict=True)
+        tensors = self.embedding.tensors()
         recipe = {
             "format": self.format,
             "deviations": dict(zip(map(str, self.scales), self.deviations, strict=True)),
             "embedding": {"views": outline.views, "scales": list(map(str, outline.scales))},
-            "fusion": dict(zip(_FUSION_KEYS, self.fusion, strict=True)),
-        } | ({"field": self.field_fusion._asdict()} if self.field_fusion else {})
+            "fusion": {
+                "views": list(views),
+                "embedding_share": weights.embedding_share,
+                "least_detail": weights.least_detail,
+                "places": aligning.places,
+                "steps": aligning.spans,
+                "band": aligning.band,
+            },
+        }
+        if self.format > 1:
+            recipe["field"] = self.weights.field._asdict()
+        if self.margin:
+            recipe["margin"] = self.weights.margin._asdict()
+            tensors |= self.margin.tensors("margin_")
         text = torch.frombuffer(bytearray(json.dumps(recipe).encode()), dtype=torch.uint8)
-        tensors = {"recipe": text, **self.embedding.tensors()}
+        tensors = {"recipe": text, **tensors}
         return safetensors.torch.save({name: x.contiguous() for name, x in tensors.items()})
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
+    def from_bytes(cls, data: bytes) -> "Model":
         try:
             tensors = safetensors.torch.load(data)
             recipe = json.loads(tensors["recipe"].numpy().tobytes())
             if load := _LOADERS.get(recipe["format"]):
-                scales, deviations = zip(*recipe["deviations"].items(), strict=True)
-                embedding, field_fusion = load(recipe, tensors)
-                chosen = tuple(map(Scale.parse, scales))
-                return cls(chosen, deviations, embedding, _fusion(recipe["fusion"]), field_fusion)
+                return load(recipe, tensors)
         except (SafetensorError, KeyError, TypeError, ValueError) as error:
             raise InputError("not a gpushape model, or a damaged one") from error
         raise InputError(f"the model has format {recipe['format']}, which needs a newer gpushape")
@@ -141,13 +125,7 @@ def embedding_of(
     views: tuple[str, ...], scales: tuple[Scale, ...], tensors: dict[str, Tensor]
 ) -> Embedding:
     """From `Embedding.tensors`. Format 1 has no filters, and judges pose by the default's."""
-
-    def learned(prefix: str) -> Projection:
-        matrix, centre = tensors[f"{prefix}projection"], tensors[f"{prefix}centre"]
-        if len(matrix) != len(centre):
-            raise ValueError("a projection does not fit its centre")
-        return Projection(matrix, centre)
-
+    learned = partial(Projection.named, tensors)
     outline = OutlineEmbedding(views, scales, learned(""))
     if outline.projection.matrix.shape[1:] != (len(views) * first_bins(scales)[-1],):
         raise ValueError("the projection does not fit the recipe")
@@ -156,24 +134,33 @@ def embedding_of(
     return Embedding(outline, learned("filters_"), Blend(learned("field_"), learned("blend_")))
 
 
-def _format_1(recipe: dict[str, Any], tensors: dict[str, Tensor]) -> tuple[Embedding, None]:
-    views, scales = recipe["embedding"]["views"], recipe["embedding"]["scales"]
-    return embedding_of(tuple(views), tuple(map(Scale.parse, scales)), tensors), None
+def _format_1(recipe: dict[str, Any], tensors: dict[str, Tensor]) -> Model:
+    scales, deviations = zip(*recipe["deviations"].items(), strict=True)
+    embedded, fusion = recipe["embedding"], recipe["fusion"]
+    views, gains, penalties, shares = zip(*fusion["views"], strict=True)
+    return Model(
+        tuple(map(Scale.parse, scales)),
+        deviations,
+        embedding_of(
+            tuple(embedded["views"]), tuple(map(Scale.parse, embedded["scales"])), tensors
+        ),
+        Aligning(views, gains, fusion["places"], tuple(fusion["steps"]), Band(*fusion["band"])),
+        Weights(
+            OutlineWeights(penalties, shares, fusion["embedding_share"], fusion["least_detail"])
+        ),
+    )
 
 
-def _format_2(recipe: dict[str, Any], tensors: dict[str, Tensor]) -> tuple[Embedding, FieldFusion]:
-    if "blend_projection" not in tensors:
-        raise KeyError("blend_projection")
-    return _format_1(recipe, tensors)[0], FieldFusion(**recipe["field"])
+def _format_2(recipe: dict[str, Any], tensors: dict[str, Tensor]) -> Model:
+    model = _format_1(recipe, tensors)
+    if not model.embedding.blend:
+        raise ValueError("the field's projections are missing")
+    field, margin = FieldWeights(**recipe["field"]), MarginWeights(**recipe.get("margin", {}))
+    return replace(
+        model,
+        weights=Weights(model.weights.outline, field, margin),
+        margin=Projection.named(tensors, "margin_") if "margin" in recipe else None,
+    )
 
 
-def _fusion(stored: dict[str, Any]) -> Fusion:
-    views, share, least_detail, places, spans, band = (stored[key] for key in _FUSION_KEYS)
-    aligned = tuple(View(*view) for view in views)
-    return Fusion(aligned, share, least_detail, places, tuple(spans), Band(*band))
-
-
-_LOADERS: dict[int, Callable[..., tuple[Embedding, FieldFusion | None]]] = {
-    1: _format_1,
-    2: _format_2,
-}
+_LOADERS = {1: _format_1, 2: _format_2}

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,7 +18,10 @@ from readers import decode_all
 
 import gpushape
 from gpushape import io
+from gpushape.geometry import Shapes
 from gpushape.io.labels import find_labels
+from gpushape.matching.nearest import code_distances
+from gpushape.methods import get_method
 
 GENERATED_AT_ONCE = 20_000
 
@@ -120,6 +124,36 @@ def warm_query(setup: Setup, path: Path, method: str) -> Row:
         finds_itself = index.search(ids=7, k=1, method=method)[0][0][:2] == (7, 0)
         name = f"One `{method}` query of {len(index):,} shapes, warm"
     return Row(name, duration(timing.seconds), agrees=finds_itself, peak_bytes=timing.peak_bytes)
+
+
+def recall(setup: Setup, folder: Path) -> Iterator[Row]:
+    """How many of `accurate`'s true ten nearest a search finds among generated shapes."""
+    largest = setup.size(cpu=1_000_000, cuda=1_000_000)
+    queries, step = gpushape.generate(100, seed=999), largest // 20
+    # Of a million, only the tenth with the nearest codes is compared: the rest would take hours.
+    for count, asked, share in ((largest // 10, 100, 1), (largest, 50, 0.096)):
+        with gpushape.ShapeIndex(folder / str(count), setup.device) as index:
+            for seed in range(count // step):
+                index.add(gpushape.generate(step, seed))
+            with gpushape.kernels("always"):
+                best = true_nearest(index, queries[:asked], share)
+                for name, shortlist in (("as by default", None), ("a shortlist of 200", 200)):
+                    search = partial(index.search, queries[:asked], shortlist=shortlist)
+                    timing = measure(search, setup.device, runs=1)
+                    found = (torch.tensor(timing.result.ids)[:, None] == best[..., None]).any(2)
+                    figure = f"{rate(asked, timing.seconds)}, recall {found.double().mean():.3f}"
+                    yield Row(f"`accurate` queries of {count:,} shapes, {name}", figure)
+
+
+def true_nearest(index: gpushape.ShapeIndex, queries: torch.Tensor, share: float) -> torch.Tensor:
+    accurate, distances, ids = get_method("accurate"), [], []
+    own = accurate.describe(Shapes.of(queries, index.device))
+    for rows in torch.arange(len(index)).split(4000):
+        theirs = accurate.describe(index.shapes(rows).to(index.device))
+        near = code_distances(own.codes, theirs.codes).argsort()[:, : round(share * len(rows))]
+        distances.append(accurate.rescore(own, theirs, near).cpu())
+        ids.append(rows[near.cpu()])
+    return torch.cat(ids, 1).gather(1, torch.cat(distances, 1).topk(10, largest=False).indices)
 
 
 def duplicates(setup: Setup, folder: Path) -> Iterator[Row]:
@@ -267,4 +301,4 @@ def in_process(program: str, *arguments: object) -> Any:
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
-PARTS = [with_folder(part) for part in (files, scaling, duplicates, commands)]
+PARTS = [with_folder(part) for part in (files, scaling, recall, duplicates, commands)]

@@ -11,6 +11,7 @@ import gpushape
 from gpushape.compute import tiling
 from gpushape.errors import InputError
 from gpushape.index import ShapeIndex
+from gpushape.index.searching import shortlist
 from gpushape.index.storage import gallery
 from gpushape.index.writing import writer
 from gpushape.methods import WithClosing, get_method
@@ -63,6 +64,44 @@ def test_a_shortlist_is_the_nearest_codes(index, monkeypatch):
     )
     monkeypatch.setattr(tiling, "CPU_BUDGET", 4 * DESCRIBED_BYTES)
     assert_ranks_as(index.search(QUERIES, 4, "sc", shortlist=12), expected, 4)
+
+
+@pytest.fixture(scope="module")
+def crowd():
+    """Generated shapes, and their distances from some more."""
+    shapes, queries = gpushape.generate(3000), gpushape.generate(12, seed=1)
+    with gpushape.kernels("always"):
+        return shapes, queries, gpushape.pairwise(queries, shapes)
+
+
+def test_the_shortlist_grows_to_find_what_the_nearest_codes_miss(crowd, device, monkeypatch):
+    shapes, queries, distances = crowd
+    monkeypatch.setattr(shortlist, "FIRST", 40)
+    index = ShapeIndex(device=device)
+    for rows in torch.arange(3000).split(1100):
+        index.add(shapes[rows], rows)
+    index.remove(range(0, 3000, 9))
+    best = distances.index_fill(1, torch.arange(0, 3000, 9), math.inf).topk(10, largest=False)
+
+    def recall(results):
+        return (torch.tensor(results.ids)[:, None] == best.indices[..., None]).any(2).float().mean()
+
+    found = index.search(queries)
+    assert recall(found) > 0.95 > recall(index.search(queries, shortlist=40)) + 0.1
+    torch.testing.assert_close(found.distances, distances.gather(1, torch.tensor(found.ids)))
+    with torch.autocast(device.type):
+        assert index.search(queries[5]).ids == found.ids[5:6]
+
+
+def test_the_shortlist_stays_short_when_the_matches_stand_out(crowd, monkeypatch):
+    relatives, _ = families(1, 12, seed=7, strength=0.1)
+    index, scored, rescore = ShapeIndex(device="cpu"), [], shortlist.rescore
+    index.add([*crowd[0][:900], *relatives.points, *[crowd[1][0]] * 300])
+    monkeypatch.setattr(shortlist, "rescore", lambda *a: scored.append(a[1].numel()) or rescore(*a))
+    similar, equal = index.search([relatives.points[0], crowd[1][0]]).ids
+    assert set(similar) <= set(range(900, 912))
+    assert equal == list(range(912, 922))
+    assert scored == [2 * shortlist.FIRST]
 
 
 @pytest.mark.parametrize("name", ["fast", "apbap", "accurate"])

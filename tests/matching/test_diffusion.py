@@ -23,10 +23,24 @@ def dense_diffusion(d, k, steps):
 
 
 def dense_lcdp(d, k, steps):
-    result = dense_diffusion(d, k or 17, steps) + 0.3 * d / np.sort(d)[:, : k or 17].mean()
-    if k is None:
-        result += 0.3 * np.minimum(dense_diffusion(d, 5, steps), 6)
+    near = d / np.sort(d)[:, : k or 17].mean()
+    if k:
+        return (dense_diffusion(d, k, steps) + 0.3 * near) * (d > 0)
+    result = kind_size(d) / 17 * dense_diffusion(d, 17, steps) + (0.3 + (100 / len(d)) ** 2) * near
+    result += 0.3 * np.minimum(dense_diffusion(d, 5, steps), 6)
+    for row, order in zip(result, d.argsort(), strict=True):
+        row[order[1]] = 0.99 * row[order[1:]].min()
     return result * (d > 0)
+
+
+def kind_size(d):
+    rank, n = d.argsort().argsort(), len(d)
+
+    def returned(size):
+        share = (((rank < size) & (size > rank.T)).sum() - n) / (n * (size - 1))
+        return (share - (size - 1) / n) / (1 - (size - 1) / n)
+
+    return max(range(2, 18), key=returned)
 
 
 @pytest.mark.parametrize("k", [12, None])
@@ -35,6 +49,12 @@ def test_equals_dense_products_alone_and_in_a_batch(device, backend, k):
     expected = [dense_lcdp(d.double().numpy(), k, 9) for d in batch]
     np.testing.assert_allclose(lcdp(batch.to(device), k, 9).cpu(), expected, atol=2e-3)
     np.testing.assert_allclose(lcdp(batch[1].to(device), k, 9).cpu(), expected[1], atol=2e-3)
+
+
+@pytest.mark.parametrize("count", [12, 60, 400])
+def test_the_nearest_match_stays_first(count, device):
+    distances = cloud_distances(count, count).to(device)
+    assert torch.equal(lcdp(distances).argsort()[:, :2], distances.argsort()[:, :2])
 
 
 def test_duplicates_come_first_and_unreached_shapes_keep_their_order(device):

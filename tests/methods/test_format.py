@@ -12,7 +12,8 @@ from gpushape.descriptors.outline import OutlineEmbedding
 from gpushape.descriptors.projection import Projection
 from gpushape.geometry import Shapes
 from gpushape.matching.alignment import Band
-from gpushape.methods.model import Fusion, View
+from gpushape.methods.fusion import OutlineWeights, Weights
+from gpushape.methods.model import Aligning
 
 
 def digest(tensor):
@@ -24,9 +25,9 @@ def test_format_1_gives_the_answers_that_it_was_released_with(device, backend):
     projection = (torch.arange(128 * 176).square() % 251 - 125).view(128, 176).to(torch.int8)
     outline = OutlineEmbedding(names, scales, Projection(projection, torch.arange(128).int()))
     embedding = Embedding(outline, Model.default().embedding.filters, None)
-    views = (View(names[0], 80, 1, 0.5), View(names[1], 55, 2))
-    fusion = Fusion(views, 0.25, 0.1, 64, (1, 3, 5, 9, 15, 24, 37, 54), Band(8, 8))
-    model = Model.from_bytes(Model(scales, (1.0, 2.0), embedding, fusion, None).to_bytes())
+    aligning = Aligning(names, (80, 55), 64, (1, 3, 5, 9, 15, 24, 37, 54), Band(8, 8))
+    weights = Weights(OutlineWeights((1, 2), (0.5, 0), 0.25, 0.1))
+    model = Model.from_bytes(Model(scales, (1.0, 2.0), embedding, aligning, weights).to_bytes())
 
     contours = resample([polygon(name).to(device) for name in sorted(POLYGONS)])
     shapes = model.embedding.encode(Shapes.of(contours))

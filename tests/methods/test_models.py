@@ -1,19 +1,23 @@
 import runpy
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
-from figures import families, polygon
+from figures import families, polygon, toothed
 
 from gpushape import InputError, Model, evaluate, fit, generate, pairwise
-from gpushape.methods.fitting import kindred_pairs
+from gpushape.geometry import Shapes
+from gpushape.methods import fitting
+from gpushape.methods.fitting import kindred
 from gpushape.methods.labels import sample_classes
+from gpushape.methods.validation import shows_gain
 
 
 def test_the_shipped_model_has_the_training_scripts_recipe():
     script = runpy.run_path(Path(__file__).parents[2] / "scripts" / "train_default_model.py")
-    assert Model.default().fusion == script["FUSION"]
-    assert Model.default().field_fusion == script["FIELD_FUSION"]
+    assert Model.default().aligning == script["ALIGNING"]
+    assert Model.default().weights == script["WEIGHTS"]
     assert Model.default().embedding.outline.views == script["EMBEDDING_VIEWS"]
 
 
@@ -23,7 +27,6 @@ def test_fitting_with_labels_helps_on_unseen_shapes(tmp_path, device):
     fit(contours[seen], labels[seen]).save(tmp_path / "model")
     model = Model.load(tmp_path / "model")
     assert model != Model.default()
-    assert model.scales != Model.default().scales
     before, after = (
         evaluate(contours[~seen], labels[~seen], "fast", model=m) for m in (None, model)
     )
@@ -31,10 +34,50 @@ def test_fitting_with_labels_helps_on_unseen_shapes(tmp_path, device):
     assert not pairwise(contours[:1], method="apbap", model=tmp_path / "model").any()
 
 
-def test_fitting_on_two_shapes_keeps_others_apart():
-    model = fit([polygon("ell"), polygon("eff"), polygon("eff") * 0])
-    contours, labels = families(10, 4)
-    assert evaluate(contours, labels, "fast", model=model).recognition > 90
+def test_labels_teach_accurate_and_apbap_what_tells_the_classes_apart(device):
+    generator = torch.Generator().manual_seed(0)
+    classes = torch.arange(3, device=device).repeat(40)
+    shapes = Shapes.of(toothed([70, 95, 130] * 40, generator).to(device))
+    seen, generator = torch.arange(120) < 60, torch.Generator(device).manual_seed(0)
+    weights = fitting._weights(shapes[seen], classes[seen], generator)
+    angular = fitting._angular(shapes[seen], classes[seen], generator)
+    model = replace(
+        Model.default(), weights=weights, scales=angular.scales, deviations=angular.deviations
+    )
+    assert Model.from_bytes(model.to_bytes()) == model
+    assert weights.margin.unlike / weights.margin.alike > 2
+    unseen = toothed([70, 95, 130] * 20, torch.Generator().manual_seed(1))
+    for method in ("accurate", "apbap"):
+        before, after = (evaluate(unseen, [0, 1, 2] * 20, method, model=m) for m in (None, model))
+        assert after.mean_average_precision > before.mean_average_precision + 3
+
+
+def test_a_gain_must_stand_out_from_chance():
+    def shown(mean, count):
+        noise = torch.randn(count, generator=torch.Generator().manual_seed(0))
+        gains, calls = (noise - noise.mean() + mean).where(torch.arange(count) > 0, torch.nan), []
+        generator = torch.Generator().manual_seed(0)
+        return shows_gain(lambda held: calls.append(held) or gains[held], count, generator), calls
+
+    assert not shown(0.1, 60)[0]
+    assert not shown(-1, 900)[0]
+    verdict, folds = shown(0.35, 60)
+    assert verdict
+    assert (torch.stack(folds).sum(0) == 1).all()
+    verdict, folds = shown(2, 900)
+    assert verdict
+    assert len(folds) == 1
+
+
+def test_labels_that_mean_nothing_leave_the_weights_and_scales_alone():
+    shapes, classes = Shapes.of(generate(90)), torch.arange(90) % 9
+    generator = torch.Generator().manual_seed(0)
+    assert fitting._weights(shapes, classes, generator) == Model.default().weights
+    assert fitting._angular(shapes, classes, generator).scales == Model.default().scales
+
+
+def test_two_shapes_are_too_few_to_show_a_gain():
+    assert fit([polygon("ell"), polygon("eff"), polygon("eff") * 0]) == Model.default()
 
 
 def test_fitting_refuses_too_little():
@@ -71,5 +114,5 @@ def test_without_labels_only_shapes_of_a_kind_are_paired(device, size):
     centres, noise = torch.randn(2, len(kinds), 8, generator=generator)
     points = centres[kinds] + 0.05 * noise
     nearest = torch.cdist(points, points).argsort()[:, :20]
-    expected = (kinds[:, None] == kinds).triu(1).nonzero()
-    assert kindred_pairs(nearest.to(device)).tolist() == expected.tolist()
+    expected = (kinds[:, None] == kinds).fill_diagonal_(False)
+    assert torch.equal(kindred(nearest.to(device)).cpu(), expected)

@@ -4,8 +4,8 @@ import pytest
 import torch
 from figures import drawn, face, moved, polygon, with_holes
 
-from gpushape import ShapeEncoder, compare, fit, pairwise
-from gpushape.methods import WithClosing, get_method
+from gpushape import Model, ShapeEncoder, compare, fit, pairwise
+from gpushape.methods import WithClosing, fitting, get_method
 from gpushape.options import METHODS
 
 DISC = drawn(discs=[(48, 48, 42)])
@@ -107,5 +107,7 @@ def test_compare_upright_turns_nothing():
     )
 
 
-def test_a_fitted_model_sees_holes_too():
-    assert pairwise(DISC, face(), "fast", model=fit(with_holes(40))) > 0.3
+def test_a_fitted_model_sees_holes_too(monkeypatch):
+    monkeypatch.setattr(fitting, "shows_gain", lambda *_: True)
+    assert (model := fit(with_holes(40))) != Model.default()
+    assert pairwise(DISC, face(), "fast", model=model) > 0.3

@@ -7,7 +7,7 @@ from gpushape.index.searching.scan import nearest_codes
 from gpushape.index.storage.gallery import Allowed, Gallery
 from gpushape.methods.fast import Fast
 
-_SEEDS = (15, 40)  # in each round, how many of the best so far bring in their neighbours
+_SEEDS = (10, 25)  # in each round, how many of the best so far bring in their neighbours
 _DEPTH = 40  # neighbours of each seed
 _OWN_PACE = 0.4  # the query's tenth match ranks with a seed's fourth neighbour
 

@@ -41,20 +41,27 @@ class Descriptions(Generic[D]):
         )
 
 
-def rescore(descriptions: Descriptions, keys: Tensor, keep: bool) -> Tensor:
-    """Distances [M,K] from each query to its own keys. With `keep`, the descriptions all stay."""
+def rescore(
+    descriptions: Descriptions, keys: Tensor, keep: bool, asking: Tensor | None = None
+) -> Tensor:
+    """Distances [M,K] from each query, or each of those `asking` [M], to its own keys.
+
+    With `keep`, the descriptions all stay.
+    """
     distinct, places = keys.unique(return_inverse=True)
     distances = torch.empty(keys.shape, dtype=torch.float32, device=keys.device)
-    method, count = descriptions.method, len(keys)
+    method = descriptions.method
+    queries = torch.arange(len(keys), device=keys.device) if asking is None else asking
 
     def score(tile: slice) -> None:
         described, at = descriptions.of(distinct[tile], afresh=not keep)
         if len(at) == len(distinct):
-            distances[:] = method.rescore(described[:count], described, at[places])
+            distances[:] = method.rescore(described[queries], described, at[places])
             return
         rows, columns = _blocks((places >= tile.start) & (places < tile.stop))
         candidates = at[places[rows[:, None], columns] - tile.start]
-        distances[rows[:, None], columns] = method.rescore(described[rows], described, candidates)
+        own = described[queries[rows]]
+        distances[rows[:, None], columns] = method.rescore(own, described, candidates)
 
     tile_results(score, len(distinct), DESCRIBED_BYTES, keys.device)
     return distances

@@ -15,6 +15,7 @@ from gpushape.geometry import Shapes
 from gpushape.index.searching.neighbourhood import widened
 from gpushape.index.searching.rescore import Descriptions, rescore
 from gpushape.index.searching.scan import Ranking, nearest_codes, nearest_described
+from gpushape.index.searching.shortlist import FIRST, Shortlist, pool_size
 from gpushape.index.storage.gallery import Allowed, Gallery
 from gpushape.index.team import Team
 from gpushape.methods import Method, Model
@@ -24,8 +25,6 @@ from gpushape.methods.rerank import rerank
 from gpushape.options import Rerank, check_choice
 
 DEFAULT_K = 10
-SHORTLIST = 200  # how many of the nearest codes are re-scored
-SHORTLIST_PER_RESULT = 4
 NEIGHBOURHOOD = 150  # how many shapes LCDP diffuses over for a query
 _MOST_KEPT = 8192  # shapes whose descriptions are kept for re-ranking
 _SPARE = 32  # all pairs may be found by products, whose rounding could reorder the last few
@@ -70,10 +69,19 @@ class Plan:
     def kept(self, k: int) -> int:
         return max(k, NEIGHBOURHOOD) if self.rerank else k
 
-    def scanned(self, k: int) -> int:
+    @property
+    def adapts(self) -> bool:
+        return self.first_stage == "shortlist" and self.shortlist is None
+
+    def first_scored(self, k: int) -> int:
+        return max(self.kept(k), FIRST, 2 * k)
+
+    def scanned(self, k: int, total: int) -> int:
+        if self.adapts:
+            return pool_size(self.first_scored(k), total)
         if self.first_stage == "shortlist":
-            return max(self.kept(k), self.shortlist or max(SHORTLIST, SHORTLIST_PER_RESULT * k))
-        return self.kept(k) + _SPARE * (self.first_stage == "everything")
+            return min(max(self.kept(k), self.shortlist or 0), total)
+        return min(self.kept(k) + _SPARE * (self.first_stage == "everything"), total)
 
     def descriptions(self, queries: Shapes, gallery: Gallery) -> Descriptions:
         def usable(shapes: Shapes) -> Shapes:
@@ -92,9 +100,9 @@ def search(gallery: Gallery, team: Team, plan: Plan, queries: Shapes) -> Ranking
         queries = plan.coder.attach(queries)
 
     def top(queries: Shapes, k: int) -> Ranking:
-        count = min(plan.scanned(k), total)
+        count = plan.scanned(k, total)
         query_bytes = 64 * count + (1 << 12 if plan.first_stage == "codes" else DESCRIBED_BYTES)
-        most = _MOST_KEPT // (2 * count) + 1 if plan.rerank and total > _MOST_KEPT else None
+        most = _MOST_KEPT // (4 * plan.kept(k)) + 1 if plan.rerank and total > _MOST_KEPT else None
 
         def top_of(rows: slice) -> Ranking:
             # Each rank scans its shard for all queries, and then refines its share of the queries.
@@ -131,9 +139,13 @@ def _refine(
     team: Team, gallery: Gallery, plan: Plan, queries: Shapes, found: Ranking, k: int
 ) -> Ranking:
     descriptions = plan.descriptions(queries, gallery)
+    if plan.adapts:
+        shortlist = Shortlist(gallery, plan.coder, plan.model, descriptions, found)
+        found = shortlist.scored(plan.first_scored(k), k, keep=bool(plan.rerank))
+    elif plan.first_stage != "codes":
+        found = Ranking(rescore(descriptions, found.keys, keep=bool(plan.rerank)), found.keys)
     if plan.first_stage != "codes":
-        distances = rescore(descriptions, found.keys, keep=bool(plan.rerank))
-        found = Ranking.best(distances, found.keys, plan.kept(k))
+        found = Ranking.best(found.distances, found.keys, plan.kept(k))
     if plan.rerank:
         keys = widened(gallery, plan.coder, found.keys, plan.allowed)
         described, rows = descriptions.of(keys)

@@ -1,6 +1,6 @@
 """The shapes of one revision of an index, as tensors: mapped, and kept on a GPU if they fit."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -88,6 +88,16 @@ class Gallery:
         return (shapes if np.array_equal(given, wanted) else shapes[inverse]).to(
             device or self.device
         )
+
+    def gather(self, keys: Tensor, column: Callable[[Segment], Any]) -> Tensor:
+        """One column's rows for ascending keys. They are not checked, so they may only guide."""
+        runs = (
+            (self.segments[at].segment, run)
+            for at, run in by_segment(self.records, keys.cpu().numpy())
+        )
+        return torch.cat(
+            [column(segment).index_select(0, segment.rows(run)) for segment, run in runs]
+        ).to(keys.device)
 
     def keys(self, allowed: Allowed = None) -> np.ndarray:
         keys = np.concatenate([np.empty(0, np.int64), *(s.keys() for s in self.segments)])

@@ -102,10 +102,12 @@ class Segment:
             latest = self._coded = coder, coder.codes(stored.shapes)
         return latest[1]
 
+    def rows(self, keys: np.ndarray) -> Tensor:
+        return torch.from_numpy(self.stored.keys.numpy()[:-1].searchsorted(keys))
+
     def take(self, keys: np.ndarray) -> Stored:
         """The rows with these keys, still to be `checked`. No other shape is touched."""
-        rows = self.stored.keys.numpy()[:-1].searchsorted(keys)
-        return self.stored.index_select(0, torch.from_numpy(rows))
+        return self.stored.index_select(0, self.rows(keys))
 
 
 def in_format(shapes: Shapes, format: int) -> Shapes:

@@ -1,0 +1,31 @@
+"""How large a collection's kinds are, judged without labels."""
+
+import torch
+from torch import Tensor
+
+
+def mutual_depths(nearest: Tensor) -> Tensor:
+    """Each shape's nearest [B,N,K], itself included -> how far down both lists each pair is found.
+
+    A pair that only one side lists gets K.
+    """
+    count, n, depth = nearest.shape
+    theirs = nearest.gather(1, nearest.reshape(count, -1, 1).expand(-1, -1, depth))
+    returned = theirs.view(count, n, depth, depth) == torch.arange(n).to(nearest)[:, None, None]
+    back = returned.byte().argmax(3).where(returned.any(3), depth)
+    return back.maximum(torch.arange(depth).to(nearest))
+
+
+def kind_sizes(nearest: Tensor) -> Tensor:
+    """int64 [B]: the usual number of shapes of one kind, from 2 to K.
+
+    Among kinds of k shapes, the first k are mostly returned: each lists the shapes that list it.
+    """
+    count, n, depth = nearest.shape
+    if depth < 2:
+        return nearest.new_full((count,), 2)
+    depths = mutual_depths(nearest)[..., 1:].flatten(1)
+    found = depths.new_zeros(count, depth + 1).scatter_add_(1, depths, torch.ones_like(depths))
+    listed = torch.arange(1, depth).to(nearest.device, torch.float64)
+    returned, chance = found.cumsum(1)[:, 1:depth] / (n * listed), listed / n
+    return ((returned - chance) / (1 - chance)).argmax(1) + 2
