@@ -15,10 +15,10 @@ from gpushape.geometry import Contours, ShapesLike, as_contours, resample
 from gpushape.geometry.arrays import Array, Arrays, as_arrays, as_numpy, as_tensor, is_outline
 from gpushape.geometry.channels import channels_last
 from gpushape.io.batches import Batch, collate
+from gpushape.io.features import EMPTY, Features
 from gpushape.io.items import Skipped, attempt
 from gpushape.io.label_masks import label_rows
 from gpushape.io.readers.arrays import array_items
-from gpushape.io.records import EMPTY, Records
 from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 
 
@@ -29,8 +29,8 @@ class Geographic(Protocol):
     def __geo_interface__(self) -> Any: ...
 
 
-Record = Mapping[str, Any] | Geographic
-AnyShapes = ShapesLike | Batch | Record | Iterable[Record | Array | None]
+Feature = Mapping[str, Any] | Geographic
+AnyShapes = ShapesLike | Batch | Feature | Iterable[Feature | Array | None]
 
 T = TypeVar("T")
 
@@ -147,20 +147,20 @@ def take(shapes: AnyShapes, options: ReadOptions, margin: bool = True) -> Taken:
     if isinstance(first, Contours):
         return Taken(contours := as_contours(given, margin=margin), len(contours))
 
-    records = Records.among(given, options.id_field)
-    _refuse_channels_last(records.arrays)
-    arrays = as_arrays(records.arrays)
+    features = Features.among(given, options.id_field)
+    _refuse_channels_last(features.arrays)
+    arrays = as_arrays(features.arrays)
     plain, to_cut = as_contours(arrays, margin=margin), _rows_to_cut(arrays, options)
-    if not (read := {*to_cut, *records.values}):
+    if not (read := {*to_cut, *features.values}):
         return Taken(plain, len(plain))
     cut = (
         found
         for row in to_cut
-        if row not in records.values
+        if row not in features.values
         for found in attempt(array_items, str(row), as_numpy(arrays[row]), options, {})
     )
     return replace(
-        _merged(plain, collate(chain(cut, records.items(options))), read), ids=records.ids
+        _merged(plain, collate(chain(cut, features.items(options))), read), ids=features.ids
     )
 
 

@@ -25,8 +25,8 @@ _NO_METADATA = ("segmentation", "area")  # COCO's area would hide the measured o
 
 
 @dataclass(frozen=True)
-class Records:
-    arrays: Any  # what was given, with blanks for the records; empty if all are records
+class Features:
+    arrays: Any  # what was given, with blanks for the features; empty if all are features
     values: dict[int, Any] = field(default_factory=dict)  # by their places among the inputs
     metadata: dict[int, dict[str, Any]] = field(default_factory=dict)
     ids: list[str | int] | None = None
@@ -40,7 +40,7 @@ class Records:
                 geopandas.GeoDataFrame(geometry=given) if given.ndim == 1 else given
             )
         else:
-            found = cls._of_list([given] if _is_record(given) else given)
+            found = cls._of_list([given] if _is_feature(given) else given)
         return found._named_by(id_field) if id_field and found.values else found
 
     def items(self, options: ReadOptions) -> Iterator[Item | Skipped]:
@@ -62,11 +62,11 @@ class Records:
 
     @classmethod
     def _of_list(cls, given: Any) -> Self:
-        if not (isinstance(given, list | tuple) and any(map(_is_record, given))):
+        if not (isinstance(given, list | tuple) and any(map(_is_feature, given))):
             return cls(given)
         for row, value in enumerate(given):
             _check(row, value)
-        values = {row: v for row, v in enumerate(given) if v is None or _is_record(v)}
+        values = {row: v for row, v in enumerate(given) if v is None or _is_feature(v)}
         metadata = {
             row: {k: v for k, v in value.items() if k not in _NO_METADATA and np.isscalar(v)}
             if isinstance(value, Mapping) and "segmentation" in value
@@ -100,7 +100,7 @@ class Records:
         return replace(self, ids=list(map(_as_id, keys)))
 
 
-def _is_record(value: Any) -> bool:
+def _is_feature(value: Any) -> bool:
     return isinstance(value, Mapping | shapely.Geometry)
 
 
@@ -118,10 +118,10 @@ def _check(row: int, value: Any) -> None:
 
 
 def _dict_items(
-    id: str, record: Mapping[str, Any], metadata: dict[str, Any], options: ReadOptions
+    id: str, given: Mapping[str, Any], metadata: dict[str, Any], options: ReadOptions
 ) -> Iterator[Item | Skipped]:
     """Run lengths, or an annotation that holds those, polygons or a mask."""
-    shape = record.get("segmentation", record)
+    shape = given.get("segmentation", given)
     if isinstance(shape, np.ndarray | Tensor) and shape.ndim == 2 and min(shape.shape) > 1:
         return array_items(id, as_numpy(shape), options, metadata)
     if isinstance(shape, Mapping):
