@@ -33,6 +33,24 @@ def mask_of(path, **options):
     return item.shape if item.whole else pieces == np.bincount(pieces[item.shape]).argmax()
 
 
+def test_the_blur_of_two_dark_edges_is_not_taken_for_the_page(tmp_path):
+    edges = ndimage.gaussian_filter(((Y < 7) | (Y > 310)).astype(float), 0.7)
+    path = save(scan((LEAF, (60, 110, 50)), (edges, SHADE)), tmp_path / "a.png")
+    assert overlap(mask_of(path), LEAF) > 0.995
+
+
+@pytest.mark.parametrize("axes", ["on", "off"])
+def test_the_axes_of_a_figure_saved_as_svg_are_no_object(tmp_path, axes):
+    pytest.importorskip("resvg_py")
+    plot = (figure := Figure()).subplots()
+    plot.fill([0, 1, 0.5], [0, 0, 1])
+    plot.axis(axes)
+    figure.savefig(tmp_path / "a.svg")
+    corners = plot.transData.transform([(0, 0), (1, 1)]) * 72 / figure.dpi
+    contours = io.load(tmp_path / "a.svg").contours
+    assert float(contours.area) == pytest.approx(np.ptp(corners, axis=0).prod() / 2, 0.02)
+
+
 EDGES = {
     "top": Y < 6,
     "two sides": (Y < 6) | (X < 4),

@@ -29,6 +29,12 @@ class Sheet(NamedTuple):
     ruled: bool  # it is a line round an empty page
     beyond: np.ndarray | None = None  # bool: what it leaves of its box, if it lies askew
 
+    def past_blur(self) -> "Sheet":
+        """Without the rows into which a frame's tone fades, as they would pass for the page's."""
+        depth = min(side.stop - side.start for side in self.box) // 200 + 1
+        rows, columns = (slice(side.start + depth, side.stop - depth) for side in self.box)
+        return self._replace(box=(rows, columns))
+
 
 def may_be_framed(light: np.ndarray, two_levels: bool) -> bool:
     """A quick look, at a few pixels, for a straight change of tone along the sides."""

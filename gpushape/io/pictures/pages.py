@@ -65,6 +65,8 @@ def unframed(
     if layers and (figure or may_be_framed(cut.light, two_levels)):
         unlike = cut.light != (border(cut.light).mean() > 0.5)
         if sheet := sheet_in(unlike):
+            if channels[0].dtype != np.bool_ and (figure if sheet.ruled else sheet.fills):
+                sheet = sheet.past_blur()
             try:
                 inner = again(_cropped(channels, sheet), figure and sheet.ruled)
                 if figure or _is_on_page(inner, sheet, channels, cut):

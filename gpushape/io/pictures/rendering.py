@@ -3,6 +3,7 @@
 This file is also their script, so it imports nothing but the standard library.
 """
 
+import atexit
 import faulthandler
 import os
 import pickle
@@ -42,6 +43,13 @@ def render(text: str, **settings: Any) -> bytes:
     if isinstance(result, str):
         raise ValueError(result)
     return result
+
+
+@atexit.register
+def _dismiss() -> None:
+    for process in _idle.pop(os.getpid(), ()):
+        process.kill()  # a fork may hold its input open, so closing that would not end it
+        process.communicate()
 
 
 def _serve() -> None:

@@ -25,6 +25,7 @@ _SHEET_SIDE = 2048  # the same for a drawing that is to give many shapes
 _UNSIZED = 8192  # units in which a drawing that states no size is looked for
 _MARGIN = 2  # pixels
 _INNER_LINK = re.compile(r"\s*(data:[^#,]*,|#[^/\\]*$)")
+_CREATOR = "{*}metadata//{*}creator//{*}title"
 _NUMBER = r"[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?"
 _AN_INCH = {"": 96, "px": 96, "in": 1, "cm": 2.54, "mm": 25.4, "pt": 72, "pc": 6, "em": 6}
 
@@ -47,6 +48,8 @@ def read(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
     picture, grid = _close_up(_embeddable(root, frame), frame, options.objects)
     if picture.getcolors(1):  # it is painted all over, in one colour
         picture, options = Image.new("L", picture.size, 255), replace(options, foreground="light")
+    if any("Matplotlib" in (title.text or "") for title in root.iterfind(_CREATOR)):
+        picture.info["Software"] = "Matplotlib"  # as in its PNG files, whose axes are left out
     for found in picture_items(entry.name, picture, options, {}):
         yield found._replace(grid=grid) if isinstance(found, Item) else found
 
