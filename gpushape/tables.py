@@ -1,6 +1,7 @@
 """Results as tables: a result lays out its `Table`, and so gains Arrow, pandas and polars."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -16,7 +17,19 @@ Fields = str | Sequence[str] | None  # names of metadata columns; None for all
 Kinds = Mapping[str, set[type]]  # the types of each column's values
 
 _OWN = "metadata."
+_NUMERAL = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[-+][0-9]+)?")
 _KINDS = {bool: bool, Integral: int, Real: float, str: str}  # NumPy's scalars count too
+
+
+class Numeral(str):
+    """A number as a text file spelled it. A column of nothing else reaches Arrow as numbers."""
+
+    @classmethod
+    def if_exact(cls, value: Any) -> Any:
+        """Codes such as 007 and 1.10 would lose their spelling, so they stay plain text."""
+        if not (isinstance(value, str) and _NUMERAL.fullmatch(value)):
+            return value
+        return cls(value) if repr(json.loads(value)) == value else value
 
 
 @dataclass(frozen=True)
@@ -154,7 +167,7 @@ def printable(text: str) -> str:
 def spreadsheet_row(values: Iterable[Any]) -> list[Any]:
     """Cells for `csv.writer`, in which no spreadsheet finds a formula."""
     cells = (as_json(value) if isinstance(value, list | dict) else value for value in values)
-    return [_defused(cell) if isinstance(cell, str) else cell for cell in cells]
+    return [_defused(c) if isinstance(c, str) and type(c) is not Numeral else c for c in cells]
 
 
 as_json: Callable[[Any], str] = json.JSONEncoder(ensure_ascii=False, default=str).encode
@@ -169,11 +182,19 @@ class _Long:
     """The kind of an integer that a float cannot hold exactly, though 64 bits can."""
 
 
+class _Fraction:
+    """The kind of a numeral that is no integer."""
+
+
 def _kinds_of(values: Sequence[Any]) -> set[type]:
+    types = set(map(type, values))
     kinds = {
         next((kind for base, kind in _KINDS.items() if issubclass(found, base)), object)
-        for found in set(map(type, values)) - {type(None)}
+        for found in types - {type(None), Numeral}
     }
+    if Numeral in types:
+        numerals = (value for value in values if type(value) is Numeral)
+        kinds |= {Numeral if text.lstrip("-").isdigit() else _Fraction for text in numerals}
     if int in kinds:
         largest = max((abs(value) for value in values if type(value) is int), default=0)
         kinds.add(int if largest <= 2**53 else _Long if largest < 2**63 else object)
@@ -184,6 +205,12 @@ def _array(values: Sequence[Any], kinds: set[type]) -> "pa.Array":
     """Parquet, pandas and polars have no unions, so a column of several kinds becomes text."""
     import pyarrow as pa
 
+    numerals = kinds & {Numeral, _Fraction}
+    if numerals and kinds <= {*numerals, int, float}:
+        values = [json.loads(value) if isinstance(value, str) else value for value in values]
+        kinds = {int, float} if kinds & {float, _Fraction} else {int}
+    elif numerals:
+        kinds = kinds - numerals | {str}
     if kinds == {bool}:
         return pa.array(values, pa.bool_())
     if kinds and kinds <= {int, _Long}:

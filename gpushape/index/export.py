@@ -19,6 +19,7 @@ from gpushape.index.storage.records import MEASURES, ShapeRecord
 from gpushape.index.storage.snapshot import Snapshot
 from gpushape.io.fields import table_fields
 from gpushape.io.placement import Placement
+from gpushape.io.readers import exported
 from gpushape.methods.fast import Fast
 from gpushape.outputs import PathLike, atomic_write, check_output
 from gpushape.tables import Fields, Table, as_arrow, kinds_in, spreadsheet_row
@@ -89,7 +90,7 @@ class Content(NamedTuple):
                 table = table.append_column(name, column)
             return table
 
-        groups = map(with_geometry, self._tables("code", "outline", "rings", "crs"), self._runs())
+        groups = map(with_geometry, self._tables(*exported.COLUMNS), self._runs())
         first = next(groups)
         with pq.ParquetWriter(file, first.schema) as writer:
             for group in chain([first], groups):
@@ -178,5 +179,8 @@ def _geometry(run: _Run) -> dict[str, "pa.Array"]:
         return pa.ListArray.from_arrays(np.concatenate([[0], counts.cumsum()]), values)
 
     rings = ragged(run.ring_counts, ragged(run.ring_sizes, fixed(run.rings)))
-    crs = pa.array([record.placement().crs for record in run.records], pa.string())
-    return {"code": fixed(run.codes), "outline": fixed(run.outlines), "rings": rings, "crs": crs}
+    placements = [record.placement() for record in run.records]
+    crs = pa.array([placement.crs for placement in placements], pa.string())
+    y_axis = pa.array(["down" if placement.y_sign > 0 else "up" for placement in placements])
+    columns = fixed(run.codes), fixed(run.outlines), rings, crs, y_axis
+    return dict(zip(exported.COLUMNS, columns, strict=True))

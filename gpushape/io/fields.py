@@ -6,13 +6,14 @@ from typing import Any
 
 from gpushape.geometry import Contours
 from gpushape.io.readers import BY_SUFFIX
-from gpushape.tables import Table
+from gpushape.tables import Numeral, Table
 
 MEASURES = ("area", "perimeter", "holes", "parts", "touches_border")
 SOURCE_ID = "source_id"
 
 _SUFFIXES = "|".join(map(re.escape, filter(None, BY_SUFFIX)))
 _AFTER_FILE = re.compile(rf"\.(?:{_SUFFIXES})#(.+)", re.IGNORECASE | re.DOTALL)
+_FROM_TEXT = re.compile(r"\.(csv|tsv|txt|xy|dat)(\.gz)?(#|$)", re.IGNORECASE)
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
@@ -29,6 +30,8 @@ def source_id(id: str | int) -> str | int | None:
 
 def table_fields(id: str | int, fields: Mapping[str, Any]) -> dict[str, Any]:
     """What a table shows of a shape."""
+    if isinstance(id, str) and _FROM_TEXT.search(id):
+        fields = {name: Numeral.if_exact(value) for name, value in fields.items()}
     return {**fields} if (own := source_id(id)) is None else {SOURCE_ID: own, **fields}
 
 

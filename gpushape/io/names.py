@@ -3,7 +3,10 @@
 import os
 import re
 
-MASK_NAME = re.compile(r"mask|seg|label|annot|matte|silhouette", re.IGNORECASE)
+MASK_NAME = re.compile(
+    r"mask(?!ed)|seg|label|annot|matte|silhouette|trimap|alpha|truth|(?<![a-z])gt(?![a-z])",
+    re.IGNORECASE,
+)
 
 _SUFFIX = re.compile(r"\.([^./\\]+(\.(gz|bz2|xz|zst))?)$")
 _CLUTTER = re.compile(

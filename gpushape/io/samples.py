@@ -45,9 +45,10 @@ def _described(files: list[Entry]) -> Iterator[Entry | Skipped]:
             others.append(file)
     for file in others:
         key, role = _split(file)
+        beside_png = suffix_of(file.name) in ("jpg", "jpeg") and f"{key}.png" in subjects
         if file.name not in subjects:
             yield file
-        elif key in masked and role.lower() in _PHOTO_ROLES:
+        elif role.lower() in _PHOTO_ROLES and (key in masked or beside_png):
             yield Skipped(file.name, "a photo whose shapes are read from its sample's mask instead")
         else:
             yield file._replace(fields=fields[key] | fields[key + role])
@@ -85,4 +86,5 @@ def _split(file: Entry) -> tuple[str, str]:
     """`1.mask.png` has the key `1` and the role `.mask`."""
     stem = file.name.rpartition(".")[0]
     key, dot, role = stem.rpartition(".")
-    return (key, dot + role) if dot and role.replace("_", "").isalpha() else (stem, "")
+    is_role = role.replace("_", "").isalpha() or MASK_NAME.match(role)  # such as `mask_2`
+    return (key, dot + role) if dot and is_role else (stem, "")

@@ -136,9 +136,9 @@ def test_a_doubt_about_the_column_gets_advice_that_works(tmp_path):
 
 
 def test_lists_of_points_under_another_name_are_read_only_on_request(tmp_path):
-    path = saved(tmp_path, {"outline": [F.tolist()], "rings": [[(F / 9).tolist()]]})
+    path = saved(tmp_path, {"path": [F.tolist()], "others": [[(F / 9).tolist()]]})
     assert not io.load(path).ids
-    assert io.load(path, io.ReadOptions(columns="outline")).contours.area == shapely.Polygon(F).area
+    assert io.load(path, io.ReadOptions(columns="path")).contours.area == shapely.Polygon(F).area
 
 
 def test_a_bad_cell_costs_only_itself_and_no_path_is_opened(tmp_path):

@@ -114,7 +114,6 @@ def test_columns_that_an_outline_agrees_on_become_metadata(tmp_path):
         ("x;y\n980,5;10\n1.020,5;10\n1.020,5;50\n", "thousands"),
         ("some notes\non the scans\n", "no rows of x and y"),
         (rows(F[:5]) + "\n" + rows(F[5:]), "new outline starts on line 7"),
-        ('id,wkt\n1,"POLYGON ((0 0, 4 0, 4 4, 0 0))"\n', "WKT"),
         ("a,b,c\n1,5,2\n7,3,9\n2,8,4\n", "(a, b, c)"),
         ("0,0\n1,1\n", "fewer than three points"),
         ("0,0\n1,1\n2,2\n3,3\n", "zero area"),

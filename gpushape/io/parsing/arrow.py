@@ -1,19 +1,13 @@
-"""From Arrow's batches, as Parquet and GDAL give them, to metadata and geometries."""
+"""From Arrow's batches, as Parquet and GDAL give them, to metadata."""
 
 import math
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import shapely
-
 from gpushape.errors import InputError
-from gpushape.io.items import Item
-from gpushape.io.maps.placing import guess_crs, placed_items
 from gpushape.io.parcels import PARCEL_BYTES, PARCEL_RECORDS
-from gpushape.options import ReadOptions
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -58,31 +52,6 @@ def plain(value: Any) -> Any:
         case list() | tuple():
             return [plain(v) for v in value if not isinstance(v, bytes)]
     return value.isoformat() if hasattr(value, "isoformat") else str(value)
-
-
-def from_wkb(cell: bytes | str | None) -> shapely.Geometry | None:
-    """Rings that were left open are closed."""
-    try:
-        with np.errstate(invalid="ignore"):
-            return shapely.from_wkb(cell, on_invalid="fix")
-    except NotImplementedError:
-        raise InputError("its geometry has arcs; save it as polygons") from None
-
-
-def wkb_items(
-    id: str, cell: bytes | str | None, fields: dict[str, Any], crs: str | None, options: ReadOptions
-) -> Iterator[Item]:
-    if (geometry := from_wkb(cell)) is None and cell:
-        raise InputError("its geometry is damaged")
-    return placed_items(id, geometry, fields, crs, options)
-
-
-def guess_wkb_crs(cells: Iterable[bytes | str | None], options: ReadOptions) -> str | None:
-    geometries = []
-    for cell in cells:
-        with suppress(InputError):
-            geometries.append(from_wkb(cell))
-    return guess_crs(np.array(geometries, object), options)
 
 
 @contextmanager

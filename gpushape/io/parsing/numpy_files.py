@@ -72,6 +72,6 @@ def _faults() -> Iterator[None]:
         if "object" in str(error).lower():
             raise InputError(
                 "it holds Python objects, which are unsafe to load; "
-                "save shapes of mixed sizes with np.savez(path, *shapes)"
+                "save shapes of mixed sizes with np.savez(path, *shapes), or Cellpose's as PNG"
             ) from None
         raise InputError(f"the array is damaged: {error}") from None

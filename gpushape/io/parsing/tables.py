@@ -21,7 +21,6 @@ _BLOCK = 1 << 20  # characters
 _NO_ROWS = "it has no rows of x and y as plain numbers"
 
 _NUMBER = re.compile(r"\s*[-+−]?(\d++([.,]\d*+)?|[.,]\d++)([eE][-+]?\d++)?\s*", re.ASCII)
-_WKT = re.compile(r"POLYGON ?Z?M? ?\(\(", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?(0|[1-9]\d{0,2}([.,]\d{3})?)")
 _BOTH_MARKS = re.compile(r"[-+]?\d{1,3}((,\d{3})+\.|(\.\d{3})+,)\d+")
 # "#7,1,2" starts with an id and "#N/A,2" with a spreadsheet's error, so neither is a comment.
@@ -88,8 +87,6 @@ def tables_in(entry: Entry) -> Iterator[Table]:
 
 
 def _find_separator(lines: list[str]) -> str:
-    if _WKT.search(lines[-1]):
-        raise InputError("its rows hold polygons as WKT; save it as GeoJSON or GeoParquet")
     scores = {}
     for separator in _SEPARATORS:
         rows = [row for row in split_rows(lines, separator) if len(row) > 1]

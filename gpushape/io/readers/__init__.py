@@ -23,6 +23,7 @@ from gpushape.io.readers import (
     pictures,
     svg,
     tps,
+    wkt,
     xy,
     yolo,
 )
@@ -97,7 +98,9 @@ READERS = (
         panoptic.recognises,
         companions=panoptic.pictures_stamp,
     ),
-    _streamed("COCO annotations", _JSON, coco.parcels, coco.recognises),
+    _streamed(
+        "COCO annotations", (*_JSON, *_text("jsonl", "ndjson")), coco.parcels, coco.recognises
+    ),
     _map("a Shapefile", "shp"),
     _map("a GeoPackage", "gpkg"),
     _map("FlatGeobuf", "fgb"),
@@ -110,6 +113,7 @@ READERS = (
         companions=yolo.description_stamp,
     ),
     _streamed("Cellpose outlines", _text("txt"), cellpose.parcels, cellpose.recognises),
+    _streamed("WKT", _text("csv", "tsv", "txt", "wkt"), wkt.parcels, wkt.recognises),
     _streamed("x-y text", _text("csv", "tsv", "xy", "dat", "txt"), xy.parcels),
     _streamed("TPS", _text("tps"), tps.parcels),
 )

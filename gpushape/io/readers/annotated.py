@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from gpushape.io.entries import Entry, Opened
 from gpushape.io.faults import FILE_FAULTS
-from gpushape.io.readers import labelme, panoptic
+from gpushape.io.readers import coco, labelme, panoptic
 
 
 def recognises(picture: Entry) -> bool:
@@ -28,7 +28,9 @@ def recognises(picture: Entry) -> bool:
 
 def _has_annotations(entry: Opened) -> bool:
     array, value, _ = entry.first_record
-    return array == "annotations" and "segmentation" in value
+    if array is None:
+        return coco.stands_alone(value)
+    return array in ("annotations", "") and "segmentation" in value
 
 
 def _holds(picture: Entry, location: str, test: Callable[[Opened], bool]) -> bool:

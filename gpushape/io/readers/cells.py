@@ -1,4 +1,4 @@
-"""The shapes in a table's cell: a picture, a COCO segmentation, an array or WKB, or several."""
+"""The shapes in a table's cell: a picture, a COCO segmentation, an array or a geometry."""
 
 import json
 import re
@@ -10,7 +10,7 @@ import numpy as np
 
 from gpushape.errors import InputError
 from gpushape.io.items import Item, Skipped, attempt
-from gpushape.io.parsing import arrow
+from gpushape.io.parsing import arrow, geometries
 from gpushape.io.pictures.signatures import is_picture
 from gpushape.io.readers.arrays import array_items
 from gpushape.io.readers.coco import segmentation_items
@@ -19,9 +19,13 @@ from gpushape.options import ReadOptions
 
 Kind = Literal["picture", "segmentation", "geometry"]
 
-_SHAPE_KEYS = ("segmentation", "mask", "rle")
-_SHAPES_NAME = re.compile("segment|polygon|annotation|object|mask", re.IGNORECASE)
-_HEX_WKB = re.compile(r"0[01]([0-9A-Fa-f]{2}){20,}")
+_SHAPE_KEYS = ("segmentation", "mask", "rle", "polygon")
+_SHAPES_NAME = re.compile(
+    r"(?!.*(box|attention|point|score|_ids?$)).*"
+    r"(segment|polygon|annotation|object|mask|outline|contour)",
+    re.IGNORECASE,
+)
+_POLYGON_NAME = re.compile(r"(segmentation|polygon)$", re.IGNORECASE)
 
 
 def is_bytes(leaf: Any) -> bool:
@@ -39,6 +43,7 @@ def may_hold_shapes(leaf: Any) -> bool:
 
 def kind_of(value: Any, column: str | None = None) -> Kind | None:
     """Lists of numbers could be anything, so a `column` of them needs a fitting name."""
+    named = not column or _SHAPES_NAME.match(column)
     match value:
         case bytes() if is_picture(value):
             return "picture"
@@ -48,11 +53,23 @@ def kind_of(value: Any, column: str | None = None) -> Kind | None:
             return "segmentation"
         case str() if value.startswith("{") and '"counts"' in value:
             return "segmentation"
-        case [[int() | float(), *_], *_] if not column or _SHAPES_NAME.search(column):
+        case str() if named and value.startswith("[["):
             return "segmentation"
-        case bytes() | str() if isinstance(value, bytes) or _HEX_WKB.fullmatch(value):
-            return "geometry" if arrow.from_wkb(value) is not None else None
+        case [[int() | float(), *_], *_] if named:
+            return "segmentation"
+        case [int() | float(), *_] if not column or _POLYGON_NAME.search(column):
+            return "segmentation" if len(value) >= 6 else None
+        case list() if named and geometries.is_ring(value):
+            return "segmentation"
+        case bytes() | str() | list() if geometries.is_geometry(value):
+            fits = named or not isinstance(value, list) or "geom" in str(column).lower()
+            return "geometry" if fits and geometries.geometry_of(value) is not None else None
     return None
+
+
+def holds_records(cell: Any) -> bool:
+    """Whether its shapes come under a telling name, whatever the column's own."""
+    return bool(_shape_key(cell[0] if isinstance(cell, list) and cell else cell))
 
 
 def unpacked(cell: Any) -> Iterator[tuple[str, Any, dict[str, Any]]]:
@@ -87,13 +104,15 @@ def _items(
             return file_items(id, BytesIO(content), options, metadata)
         case bytes() if is_picture(value):
             return file_items(id, BytesIO(value), options, metadata)
-        case bytes() | str() if isinstance(value, bytes) or _HEX_WKB.fullmatch(value):
-            return arrow.wkb_items(id, value, metadata, crs, options)
+        case _ if geometries.is_geometry(value):
+            return geometries.cell_items(id, value, metadata, crs, options)
+        case _ if geometries.is_ring(value):
+            return array_items(id, geometries.points_of(value), options, metadata)
         case str():
             try:
                 value = json.loads(value)
             except (ValueError, RecursionError):
-                raise InputError("its run lengths are not valid JSON") from None
+                raise InputError("its segmentation is not valid JSON") from None
         case {"counts": bytes(counts)}:  # as pycocotools gives them
             value = value | {"counts": counts.decode("latin-1")}
         case [[_, *_], *_] if (array := _as_array(value)) is not None:
@@ -108,7 +127,7 @@ def _as_array(rows: list[Any]) -> np.ndarray | None:
     array = np.array(rows)
     if array.dtype.kind not in "biuf" or array.ndim != 2:
         raise InputError("its lists hold something other than numbers")
-    is_mask = array.max() <= 1 or np.mean(array == 0) > 0.1
+    is_mask = np.mean(array == 0) > 0.1 or not ((array > 0) & (array < array.max())).any()
     return array if array.shape[1] == 2 or is_mask else None
 
 

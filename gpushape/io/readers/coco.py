@@ -1,11 +1,15 @@
 """COCO instance annotations and bare results lists, with polygons or run lengths.
 
-SA-1B's files are the same, but for their single `image`.
+SA-1B's files are the same, but for their single `image`. An annotation, or its run lengths, may
+also stand alone: one in a file, or one a line.
 """
 
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
+
+import numpy as np
 
 from gpushape.errors import InputError
 from gpushape.io.entries import Opened
@@ -14,7 +18,7 @@ from gpushape.io.items import Item, as_outline
 from gpushape.io.limits import check_limit
 from gpushape.io.parcels import Parcel, in_parcels
 from gpushape.io.parsing import runs
-from gpushape.io.parsing.drawn import drawn_items, size_of
+from gpushape.io.parsing.drawn import Size, drawn_items, size_of
 from gpushape.io.parsing.json_stream import Record
 from gpushape.io.pictures.objects import mask_items
 from gpushape.options import ReadOptions
@@ -29,8 +33,22 @@ _FIELDS = ("image_id", "category_id", "iscrowd", "score", "predicted_iou", "stab
 def recognises(entry: Opened) -> bool:
     array, value, _ = entry.first_record
     if array is None:
-        return isinstance(value.get("annotations"), list)
-    return array == "annotations" or (not array and bool({"segmentation", "image_id"} & {*value}))
+        return isinstance(value.get("annotations"), list) or stands_alone(value)
+    is_result = bool({"segmentation", "image_id"} & {*value}) or _is_runs(value)
+    return array == "annotations" or (not array and is_result)
+
+
+def stands_alone(value: Json) -> bool:
+    """Whether an object at the top of a file is itself an annotation."""
+    match value.get("segmentation", value):
+        case [[int() | float(), *_], *_]:
+            return "annotations" not in value
+        case found:
+            return _is_runs(found) and "annotations" not in value
+
+
+def _is_runs(value: Any) -> bool:
+    return isinstance(value, dict) and "counts" in value and isinstance(value.get("size"), list)
 
 
 def parcels(entry: Opened, options: ReadOptions) -> Iterator[Parcel]:
@@ -45,7 +63,8 @@ def parcels(entry: Opened, options: ReadOptions) -> Iterator[Parcel]:
         annotations = _annotations(walk())
         for number, (annotation, size) in enumerate(annotations):
             id = f"{entry.name}#{annotation.get(key) if has_ids else number}"
-            yield size, id, annotation.get("segmentation"), *context.describe(annotation), options
+            shape = annotation if _is_runs(annotation) else annotation.get("segmentation")
+            yield size, id, shape, *context.describe(annotation), options
 
     return in_parcels(segmentation_items, records())
 
@@ -76,6 +95,10 @@ class _Context:
         fields["image_id"] = annotation.get("image_id", self._only_image.get("image_id"))
         fields["image"], width, height = self._images.get(str(fields["image_id"]), (None,) * 3)
         fields["category"] = self._categories.get(str(fields["category_id"]))
+        if not self._images:  # then it may speak for itself
+            own = {key: annotation.get(key) for key in ("category", "label", "file_name")}
+            fields |= {key: value for key, value in own.items() if fields.get(key) is None}
+            width, height = annotation.get("width"), annotation.get("height")
         return {"width": width, "height": height}, {
             k: v for k, v in fields.items() if v is not None
         }
@@ -87,7 +110,7 @@ class _Context:
 def _annotations(records: Iterable[Record]) -> Iterator[tuple[Json, int]]:
     """Keeps the places of those that are not objects, since a place may serve as an id."""
     for array, value, size in records:
-        if array in ("annotations", ""):
+        if array in ("annotations", "") or (array is None and stands_alone(value)):
             yield value if isinstance(value, dict) else {}, size
 
 
@@ -106,7 +129,17 @@ def segmentation_items(
     rings = segmentation if isinstance(segmentation[0], list) else [segmentation]
     whole = [ring for ring in rings if not _is_stub(ring)] or rings[:1]
     size = size_of(image.get("width"), image.get("height"))
-    return drawn_items(id, [*map(as_outline, whole)], size, options.objects, metadata)
+    return drawn_items(id, _in_pixels(whole, size), size, options.objects, metadata)
+
+
+def _in_pixels(rings: list[Any], size: Size) -> list[np.ndarray]:
+    """Polygons that lie within the first pixel are given as shares of the picture's sides."""
+    outlines = [*map(as_outline, rings)]
+    if outlines[0][0, 0] > 1 or not all(o.max() <= 1 and (o % 1).any() for o in outlines):
+        return outlines
+    if math.inf in size:
+        raise InputError("its coordinates run from 0 to 1, and no width and height scale them")
+    return [outline * size for outline in outlines]
 
 
 def _is_stub(ring: Any) -> bool:

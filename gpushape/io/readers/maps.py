@@ -17,7 +17,7 @@ from gpushape.io.items import Item, Skipped, attempt
 from gpushape.io.maps.placing import crs_name
 from gpushape.io.names import suffix_of
 from gpushape.io.parcels import Parcel
-from gpushape.io.parsing import arrow
+from gpushape.io.parsing import arrow, geometries
 from gpushape.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ def _layer(
             with _gdal(path):
                 cells = pyogrio.raw.read(path, layer, columns=[], fids=fids)[2].tolist()
         if number == 0:
-            crs = crs_name(crs) if crs else arrow.guess_wkb_crs(cells, options)
+            crs = crs_name(crs) if crs else geometries.guess_crs_of(cells, options)
         ids = [f"{prefix}{key}" for key in (arrow.values_of(batch[field]) if field else fids)]
         size = batch.nbytes + sum(map(len, filter(None, cells)))
         yield Parcel(len(ids), size, partial(_read, ids, cells, batch, shared, crs, options))
@@ -123,7 +123,7 @@ def _read(
 ) -> Iterator[Item | Skipped]:
     metadata = arrow.metadata_of(attributes) or [{}] * len(ids)
     for id, cell, fields in zip(ids, cells, metadata, strict=True):
-        yield from attempt(arrow.wkb_items, id, cell, shared | fields, crs, options)
+        yield from attempt(geometries.cell_items, id, cell, shared | fields, crs, options)
 
 
 def _is_curved(cell: bytes | None) -> bool:

@@ -1,4 +1,4 @@
-"""Parquet with a column of pictures, COCO segmentations or WKB. Other columns are metadata."""
+"""Parquet with a column of pictures, COCO segmentations or geometries, and others of metadata."""
 
 import json
 from collections.abc import Iterator
@@ -12,9 +12,9 @@ from gpushape.io.ids import are_ids
 from gpushape.io.items import Item, Skipped, attempt
 from gpushape.io.maps.placing import DEGREES, crs_name
 from gpushape.io.names import MASK_NAME
-from gpushape.io.parcels import PARCEL_RECORDS, Parcel
-from gpushape.io.parsing import arrow
-from gpushape.io.readers import cells
+from gpushape.io.parcels import PARCEL_RECORDS, Maker, Parcel
+from gpushape.io.parsing import arrow, geometries
+from gpushape.io.readers import cells, exported
 from gpushape.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _PICTURES_A_PARCEL = 64
 _PROBED_ROWS = 16
 _PROBES = 1024
+_WITHOUT_AREA = ("point", "multipoint", "linestring", "multilinestring")  # GeoArrow's encodings
 
 
 def parcels(entry: Entry, options: ReadOptions) -> Iterator[Parcel]:
@@ -33,8 +34,10 @@ def parcels(entry: Entry, options: ReadOptions) -> Iterator[Parcel]:
         table = ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
         if not (rows := table.metadata.num_rows):
             return
-        column, kind = _shape_column(table, options.columns)
+        is_export = not options.columns and exported.recognises(table.schema_arrow.names)
+        column, kind = _shape_column(table, "outline" if is_export else options.columns)
         wanted = [column, *_metadata_columns(table, column)]
+        wanted = [name for name in wanted if not (is_export and name == "code")]
         key = _key_column(table, options.id_field)
         most = _PICTURES_A_PARCEL if kind == "picture" else PARCEL_RECORDS
         length = arrow.rows_a_parcel(rows, _bytes_in(table, column), most)
@@ -45,7 +48,8 @@ def parcels(entry: Entry, options: ReadOptions) -> Iterator[Parcel]:
             keys = arrow.values_of(batch[key]) if key else range(start, start + len(batch))
             ids = [f"{entry.name}#{own}" for own in keys]
             start += len(batch)
-            read = partial(_read, ids, batch, column, classes, crs, options)
+            make = exported.items if is_export else partial(cells.items, crs=crs)
+            read = partial(_read, ids, batch, column, classes, partial(make, options=options))
             yield Parcel(len(batch), batch.nbytes, read)
 
 
@@ -54,8 +58,7 @@ def _read(
     batch: "pa.RecordBatch",
     column: str,
     classes: dict[str, list[str]],
-    crs: str | None,
-    options: ReadOptions,
+    make: Maker,
 ) -> Iterator[Item | Skipped]:
     metadata = arrow.metadata_of(batch.drop_columns(column)) or [{} for _ in ids]
     with arrow.arrow_faults():
@@ -66,7 +69,7 @@ def _read(
                 fields[name] = field["path"]  # Hugging Face keeps a picture's name beside its bytes
             elif name in classes and field in range(len(classes[name])):
                 fields.setdefault(f"{name}_name", classes[name][field])
-        yield from attempt(cells.items, id, value, fields, crs, options)
+        yield from attempt(make, id, value, fields)
 
 
 def _shape_column(table: "ParquetFile", chosen: str | None) -> tuple[str, cells.Kind]:
@@ -77,6 +80,8 @@ def _shape_column(table: "ParquetFile", chosen: str | None) -> tuple[str, cells.
         raise InputError(f"it has no column {chosen!r}; --columns takes one of {', '.join(names)}")
     if not chosen and (primary := _annotation(table, "geo").get("primary_column")) in names:
         chosen = primary
+    if (encoding := _described(table, chosen).get("encoding")) in _WITHOUT_AREA:
+        raise InputError(f"each of its geometries is a {encoding}, which has no area")
     kinds = {
         name: kind
         for name in ([chosen] if chosen else names)
@@ -84,7 +89,7 @@ def _shape_column(table: "ParquetFile", chosen: str | None) -> tuple[str, cells.
     }
     if not kinds:
         where = f"its column {chosen!r} holds no" if chosen else "none of its columns holds"
-        raise InputError(f"{where} pictures, COCO segmentations or WKB geometries")
+        raise InputError(f"{where} pictures, COCO segmentations or geometries")
     # A picture beside annotations or a mask is the photo that they were drawn on.
     annotations = [name for name, kind in kinds.items() if kind != "picture"]
     best = annotations or [*filter(MASK_NAME.search, kinds)] or [*kinds]
@@ -100,12 +105,14 @@ def _kind(table: "ParquetFile", name: str, chosen: bool) -> cells.Kind | None:
     if not any(map(cells.may_hold_shapes, _leaves(table, name))):
         return None
     for batch in islice(_batches(table, [name], _PROBED_ROWS), _PROBES):
-        values = [v for cell in batch[0].to_pylist() for _, v, _ in cells.unpacked(cell) if v]
-        if values:
-            return next(
-                filter(None, (cells.kind_of(value, None if chosen else name) for value in values)),
-                None,
-            )
+        kinds = [
+            cells.kind_of(value, None if chosen or cells.holds_records(cell) else name)
+            for cell in batch[0].to_pylist()
+            for _, value, _ in cells.unpacked(cell)
+            if value
+        ]
+        if kinds:
+            return next(filter(None, kinds), None)
     return None
 
 
@@ -131,18 +138,23 @@ def _key_column(table: "ParquetFile", id_field: str | None) -> str | None:
 
 def _crs(table: "ParquetFile", column: str, first: list[Any], options: ReadOptions) -> str | None:
     """GeoParquet and Parquet's own geometry types both mean degrees unless they say otherwise."""
-    described = _annotation(table, "geo").get("columns")
-    stated = described.get(column) if isinstance(described, dict) else None
-    if not isinstance(stated, dict):
+    if not (stated := _described(table, column)):
         stated = json.loads(_leaves(table, column)[0].logical_type.to_json())
         stated = stated if stated.get("Type") in ("Geometry", "Geography") else {"crs": None}
     if (crs := stated.get("crs", DEGREES)) in (None, "srid:0"):
-        return arrow.guess_wkb_crs(
+        return geometries.guess_crs_of(
             (v for cell in first for _, v, _ in cells.unpacked(cell)), options
         )
     return crs_name(
         json.dumps(crs) if isinstance(crs, dict) else str(crs).replace("srid:", "EPSG:")
     )
+
+
+def _described(table: "ParquetFile", column: str | None) -> dict[str, Any]:
+    """What GeoParquet says of a column."""
+    columns = _annotation(table, "geo").get("columns")
+    found = columns.get(column) if isinstance(columns, dict) else None
+    return found if isinstance(found, dict) else {}
 
 
 def _class_names(table: "ParquetFile") -> dict[str, list[str]]:
