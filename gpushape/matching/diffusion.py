@@ -9,12 +9,12 @@ from gpushape.compute.dispatch import accelerated
 from gpushape.compute.tiling import map_tiles, tiled
 from gpushape.errors import InputError
 from gpushape.geometry.arrays import Array
-from gpushape.matching.kinship import kind_sizes
+from gpushape.matching.kinship import kinds
 
 NEIGHBOURS = 17
 # Diffusing among so many blurs smaller groups into each other. A second diffusion among a few keeps
 # them apart; it is capped, because it cannot tell which of the other groups are near.
-FEW_NEIGHBOURS, FEW_WEIGHT, FEW_CAP = 5, 0.3, 6.0
+FEW_NEIGHBOURS, FEW_WEIGHT, FEW_CAP = 5, 0.3, 5.0
 STEPS = 20
 SPREAD = 0.4  # σ, as a share of the mean distance to the nearest neighbours
 _ROUNDING = 0.01  # of the greatest distance; 1 - cosine can come out just below 0
@@ -63,7 +63,7 @@ def _rerank(distances: Tensor, k: int | None, steps: int, spread: float) -> Tens
     if k is None:
         n = distances.shape[1]
         nearest = distances.topk(min(NEIGHBOURS, n // 3 + 1), largest=False).indices
-        result.mul_(kind_sizes(nearest)[:, None, None] / NEIGHBOURS)
+        result.mul_(kinds(nearest).size[:, None, None] / NEIGHBOURS)
         among_few = _diffuse(distances, FEW_NEIGHBOURS, steps, spread)[0].clamp_(max=FEW_CAP)
         result.add_(among_few, alpha=FEW_WEIGHT)
         del among_few

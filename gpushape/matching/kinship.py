@@ -1,5 +1,7 @@
 """How large a collection's kinds are, judged without labels."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -16,16 +18,19 @@ def mutual_depths(nearest: Tensor) -> Tensor:
     return back.maximum(torch.arange(depth).to(nearest))
 
 
-def kind_sizes(nearest: Tensor) -> Tensor:
-    """int64 [B]: the usual number of shapes of one kind, from 2 to K.
+class Kinds(NamedTuple):
+    size: Tensor  # int64 [B]: the usual number of shapes of one kind, from 2 to K
+    clarity: Tensor  # float64 [B]: 1 if each kind keeps to itself, and 0 if no more than by chance
 
-    Among kinds of k shapes, the first k are mostly returned: each lists the shapes that list it.
-    """
+
+def kinds(nearest: Tensor) -> Kinds:
+    """Among kinds of k shapes, the first k are mostly returned: each lists those that list it."""
     count, n, depth = nearest.shape
     if depth < 2:
-        return nearest.new_full((count,), 2)
+        return Kinds(nearest.new_full((count,), 2), nearest.new_zeros(count).double())
     depths = mutual_depths(nearest)[..., 1:].flatten(1)
     found = depths.new_zeros(count, depth + 1).scatter_add_(1, depths, torch.ones_like(depths))
     listed = torch.arange(1, depth).to(nearest.device, torch.float64)
     returned, chance = found.cumsum(1)[:, 1:depth] / (n * listed), listed / n
-    return ((returned - chance) / (1 - chance)).argmax(1) + 2
+    clarity, best = ((returned - chance) / (1 - chance)).max(1)
+    return Kinds(best + 2, clarity)

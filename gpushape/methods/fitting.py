@@ -13,8 +13,9 @@ from gpushape.errors import InputError
 from gpushape.geometry import Shapes, generate
 from gpushape.geometry.compound import generate_compound
 from gpushape.io.memory import AnyShapes, contours_of
-from gpushape.matching.kinship import kind_sizes, mutual_depths
-from gpushape.matching.nearest import Nearest
+from gpushape.matching.diffusion import lcdp
+from gpushape.matching.kinship import kinds, mutual_depths
+from gpushape.matching.nearest import code_distances
 from gpushape.methods.accurate import Accurate
 from gpushape.methods.angular import Angular
 from gpushape.methods.fast import Fast
@@ -33,6 +34,7 @@ COPIES = 4  # random variations of each
 NEIGHBOURS = 10  # the most shapes that each is paired with, as being of its kind
 CAUTION = 0.3  # against changing the weights, shared among the queries
 _LARGEST_KIND = 24  # larger kinds get as many pairs anyway
+_CLEAR = 0.72  # in vaguer kinds many pairs are wrong, which no check without labels could show
 _SHORTLIST = 80
 # Generated shapes count as this many of the collection's, so that a small one cannot overfit.
 _PRIOR_WEIGHT = 150
@@ -88,6 +90,8 @@ def with_field(model: Model) -> Model:
 def _embedding(shapes: Shapes, kin: Tensor, generator: torch.Generator) -> Embedding:
     """`kin` is bool [N,N]: the pairs that are of a kind."""
     default, seed, device = Model.default().embedding, generator.initial_seed(), shapes.device
+    if not kin.any():
+        return default
     whitening = Whitening(default.outline.views, default.outline.scales, device)
     points, share = shapes.lattice(), _PRIOR_WEIGHT / (_PRIOR_WEIGHT + len(shapes))
     own, features = whitening.variations(points, COPIES, generator), whitening.features(points)
@@ -147,30 +151,30 @@ def _beats(
     def gains(held: Tensor) -> Tensor:
         return precisions(learn(~held), held) - precisions(default, held)
 
-    return bool(kin.any()) and shows_gain(gains, len(shapes), generator)
+    return shows_gain(gains, len(shapes), generator)
 
 
 def _mutual_neighbours(shapes: Shapes) -> Tensor:
     """bool [N,N]: the pairs that `accurate` finds near each other."""
-    accurate = Accurate(Model.default(), DEFAULT_INVARIANCE)
+    accurate, count = Accurate(Model.default(), DEFAULT_INVARIANCE), len(shapes)
     described = accurate.describe(shapes)
-    nearest = Nearest(described.codes, _SHORTLIST)
-    nearest.scan(described.codes, torch.arange(len(shapes), device=shapes.device))
-    shortlist = nearest.result()[1]
-    order = accurate.rescore(described, described, shortlist).argsort(stable=True)
-    # A handful of shapes are not all of a kind.
-    return kindred(shortlist.gather(1, order[:, : min(_LARGEST_KIND, len(shapes) // 10 + 1)]))
+    shortlist = code_distances(described.codes, described.codes).argsort(stable=True)[
+        :, :_SHORTLIST
+    ]
+    near = accurate.rescore(described, described, shortlist)
+    distances = near.new_full((count, count), float(near.max())).scatter_(1, shortlist, near)
+    return kindred(distances.minimum(distances.T))
 
 
-def kindred(nearest: Tensor) -> Tensor:
-    """bool [N,N]: the pairs that seem of a kind, from each shape's nearest [N,K], itself included.
-
-    Reaching past the size of a kind would pair different kinds, and teach to confuse them.
-    """
-    depth = min(int(kind_sizes(nearest[None])), NEIGHBOURS + 1, nearest.shape[1])
-    mutual = mutual_depths(nearest[None])[0] < depth
-    kin = mutual.new_zeros(len(nearest), len(nearest))
-    return kin.scatter_(1, nearest, mutual).fill_diagonal_(False)
+def kindred(distances: Tensor) -> Tensor:
+    """bool [N,N]: the pairs that seem of a kind, or none if the kinds run into each other."""
+    depth = min(_LARGEST_KIND, len(distances) // 10 + 1)  # a handful are not all of a kind
+    size, clarity = kinds(distances.argsort(stable=True)[None, :, :depth])
+    kin = torch.zeros_like(distances, dtype=torch.bool)
+    if clarity < _CLEAR:
+        return kin
+    nearest = lcdp(distances).argsort(stable=True)[:, :depth]
+    return kin.scatter_(1, nearest, mutual_depths(nearest[None])[0] < size).fill_diagonal_(False)
 
 
 def _classmates(classes: Tensor) -> Tensor:

@@ -27,7 +27,7 @@ def dense_lcdp(d, k, steps):
     if k:
         return (dense_diffusion(d, k, steps) + 0.3 * near) * (d > 0)
     result = kind_size(d) / 17 * dense_diffusion(d, 17, steps) + (0.3 + (100 / len(d)) ** 2) * near
-    result += 0.3 * np.minimum(dense_diffusion(d, 5, steps), 6)
+    result += 0.3 * np.minimum(dense_diffusion(d, 5, steps), 5)
     for row, order in zip(result, d.argsort(), strict=True):
         row[order[1]] = 0.99 * row[order[1:]].min()
     return result * (d > 0)

@@ -113,6 +113,6 @@ def test_without_labels_only_shapes_of_a_kind_are_paired(device, size):
     kinds = torch.arange(40).repeat_interleave(size)
     centres, noise = torch.randn(2, len(kinds), 8, generator=generator)
     points = centres[kinds] + 0.05 * noise
-    nearest = torch.cdist(points, points).argsort()[:, :20]
+    distances = (points[:, None] - points).norm(dim=2)
     expected = (kinds[:, None] == kinds).fill_diagonal_(False)
-    assert torch.equal(kindred(nearest.to(device)).cpu(), expected)
+    assert torch.equal(kindred(distances.to(device)).cpu(), expected)
