@@ -33,9 +33,9 @@ QUERIES = 900  # of those, that `accurate`'s weights learn from
 COPIES = 4  # random variations of each
 NEIGHBOURS = 10  # the most shapes that each is paired with, as being of its kind
 CAUTION = 0.3  # against changing the weights, shared among the queries
-_LARGEST_KIND = 24  # larger kinds get as many pairs anyway
+_LARGEST_KIND = 80
 _CLEAR = 0.72  # in vaguer kinds many pairs are wrong, which no check without labels could show
-_SHORTLIST = 80
+_SHORTLIST = 120
 # Generated shapes count as this many of the collection's, so that a small one cannot overfit.
 _PRIOR_WEIGHT = 150
 _PRIOR_SHAPES = 1000
