@@ -1,6 +1,6 @@
 """Make the model that ships in the package. It learns from generated shapes only.
 
-The fusion's weights are not learned here: docs/methods.md says how they were chosen.
+`accurate`'s weights are not learned here: docs/methods.md says how they were chosen.
 """
 
 import torch

@@ -8,6 +8,7 @@ from gpushape.descriptors.whitening import evened, second_moments, whitening
 from gpushape.geometry import POINTS, Shapes, rasterize, resample, trace
 from gpushape.geometry.generate import Dice
 from gpushape.geometry.lattice import STEP
+from gpushape.geometry.margin import BINS, SPANS
 
 COARSE = 300  # pixels round a mask whose margin is as much staircase as shape
 RIDGE = 2  # added to the variance between drawings of one shape, in units of its mean
@@ -17,7 +18,8 @@ _RADII = (50, 350)  # pixels, of the drawings that are learned from
 def margin_codes(shapes: Shapes, projection: Projection | None) -> tuple[Tensor, Tensor]:
     """Codes int8 [B,80], and how far each can be trusted: float64 [B], 0 if it is not known."""
     if projection is None or shapes.margin is None:
-        return shapes.steps[:, 0, :1], torch.zeros_like(shapes.frame[:, 0])
+        unknown = shapes.steps.new_zeros(len(shapes), len(SPANS) * BINS)
+        return unknown, torch.zeros_like(shapes.frame[:, 0])
     x, y = shapes.frame[:, 2:].T
     rounds = (x * x + y * y).sqrt() * (POINTS * STEP / COARSE)
     sharpness = (1 - (1 + rounds * rounds * rounds).reciprocal()).where(shapes.pixelated, 1)

@@ -91,6 +91,7 @@ def test_the_shortlist_grows_to_find_what_the_nearest_codes_miss(crowd, device, 
     torch.testing.assert_close(found.distances, distances.gather(1, torch.tensor(found.ids)))
     with torch.autocast(device.type):
         assert index.search(queries[5]).ids == found.ids[5:6]
+    assert recall(index.search(gpushape.resample(queries, margin=False))) > 0.5
 
 
 def test_the_shortlist_stays_short_when_the_matches_stand_out(crowd, monkeypatch):

@@ -109,14 +109,12 @@ def _regress(features: Tensor, known: Tensor, targets: Tensor) -> tuple[Tensor, 
     centre, mean = x.mean(1, keepdim=True), y.mean(1, keepdim=True)
     x, y = x - centre, y - mean
     gram = x.mT @ x
-    inverse = torch.cholesky_inverse(
-        torch.linalg.cholesky(gram + _RIDGE * torch.eye(gram.shape[1]).to(x))
-    )
+    ridge = _RIDGE * torch.eye(gram.shape[1]).to(gram)
+    inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram + ridge))
     slopes = inverse @ (x.mT @ y)
     # What is left unexplained, allowing for the freedom that the fit has used.
-    error = (y - x @ slopes).square().mean(1).sqrt() / (
-        1 - (inverse * gram).sum((1, 2))[:, None] / x.shape[1]
-    )
+    used = (inverse * gram).sum((1, 2))[:, None] / x.shape[1]
+    error = (y - x @ slopes).square().mean(1).sqrt() / (1 - used)
     with torch.autocast(features.device.type, enabled=False):
         expected = torch.baddbmm((mean - centre @ slopes).float(), features, slopes.float())
     return expected[..., 0], error.float() + 1e-6
