@@ -155,3 +155,23 @@ def test_coco_results_a_line(tmp_path):
     lines = (json.dumps({"image_id": 7, "segmentation": text_runs(mask)}) for mask in MASKS)
     batch = io.load(write(tmp_path / "a.jsonl", "\n".join(lines)))
     assert np.array_equal(batch.contours.area, MASKS.sum((1, 2)))
+
+
+@pytest.mark.parametrize("above", ["", "\n", "Lakes\n\n", "sep=,\r\n"])
+def test_captions_and_blank_lines_are_no_rows_of_wkt(tmp_path, above):
+    text = f'{above}WKT,name,depth\n"{SHAPES[0]}",a,3\n  \n"{SHAPES[1]}",b,4\n'
+    assert_shapes(batch := io.load(write(tmp_path / "a.csv", text)))
+    assert batch.metadata[1] == {"name": "b", "depth": "4"}
+
+
+def test_long_wkt_is_read_and_unquoted_wkt_is_named(tmp_path):
+    disk = shapely.Point(0, 0).buffer(500, quad_segs=2000)
+    batch = io.load(write(tmp_path / "a.csv", f'wkt,name\n"{disk.wkt}",a\n{SHAPES[0].wkt},b\n'))
+    assert batch.contours.area.tolist() == [pytest.approx(disk.area)]
+    assert "quotation marks" in batch.skipped[0].reason
+
+
+def test_a_point_in_the_first_row_is_no_title(tmp_path):
+    text = f',name,geometry\n0,well,POINT (1 2)\n1,lake,"{SHAPES[0]}"\n'
+    batch = io.load(write(tmp_path / "a.csv", text))
+    assert (batch.metadata, len(batch.skipped)) == ([{"name": "lake"}], 1)

@@ -136,3 +136,11 @@ def test_a_long_stack_of_narrow_masks_is_not_mistaken_for_that(tmp_path):
         tmp_path / "tall.npy", [np.hypot(x - 24, (y - 48) / 3) < 14 + n / 99 for n in range(100)]
     )
     assert len(io.load(tmp_path)) == 300
+
+
+def test_instances_numbered_as_in_cityscapes(tmp_path):
+    labels = np.ones((80, 100), np.uint16)
+    labels[10:30, 10:50], labels[30:60, 20:40] = 26000, 26001
+    Image.fromarray(labels).save(tmp_path / "a.png")
+    batch = io.load(tmp_path / "a.png")
+    assert (batch.ids, batch.contours.area.tolist()) == (["a.png#26000", "a.png#26001"], [800, 600])

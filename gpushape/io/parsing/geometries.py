@@ -16,7 +16,7 @@ from gpushape.options import ReadOptions
 _HEX_WKB = re.compile(r"0[01](?:[0-9A-Fa-f]{2}){20,}+")
 _WKT = re.compile(
     r"\s*(?:SRID=\d+;)?(?=(?:(?:MULTI)?(?:POLYGON|LINESTRING|POINT)|GEOMETRYCOLLECTION)"
-    r" ?Z?M? ?(?:\(|EMPTY))",
+    r"\s?Z?M?\s?(?:\(|EMPTY))",
     re.IGNORECASE,
 )
 _MOST_COLLECTIONS = 100  # GEOS parses one inside another by recursion

@@ -18,6 +18,8 @@ _COMPRESSED = re.compile(r"(?:[P-o]{0,6}[0-O])++")
 def decode(counts: Any, size: Any) -> tuple[np.ndarray, tuple[int, int]]:
     """Returns the mask, cropped to a margin of one pixel, and the crop's (x, y) in the image."""
     match size:
+        case [float(height), float(width)] if height.is_integer() and width.is_integer():
+            return decode(counts, [int(height), int(width)])
         case [int(height), int(width)] if 0 < height < 2**31 and 0 < width < 2**31:
             check_limit(height * width, MAX_PIXELS, "pixels")
         case _:

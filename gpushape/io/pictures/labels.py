@@ -86,12 +86,13 @@ def has_distinct_labels(values: np.ndarray) -> bool:
 
 
 def _without_zero(values: np.ndarray) -> np.ndarray | None:
-    """Small numbers that count from 1. The one that holds the border is the background."""
-    if values.dtype.kind == "f" or values.min() > 1 or values.max() >= _SMALL_VALUES:
+    """Numbers that count from 1. The one that holds the border is the background."""
+    limit = _SMALL_VALUES if values.itemsize == 1 else 65535  # Cityscapes has 26001 for a car
+    if values.dtype.kind == "f" or values.min() > 1 or values.max() >= limit:
         return None
     if values.max() == 3 and _is_trimap(values, 2, 1):  # as Oxford-IIIT Pet has it
         return values != 2
-    counts = np.bincount(border(values).astype(np.uint8))
+    counts = np.bincount(border(values).astype(np.uint16))
     labels = values * (values != counts.argmax()) if 2 * counts.max() > counts.sum() else values
     return labels if is_flat(values) and has_distinct_labels(labels) else None
 

@@ -13,6 +13,7 @@ from gpushape.io.limits import MAX_PIXELS, MAX_VERTICES, check_limit
 from gpushape.io.parcels import Parcel, in_parcels
 from gpushape.options import ReadOptions
 
+_AS_COMMAS = str.maketrans(";\t", ",,", '"')  # as a spreadsheet may have saved it
 _ROW = re.compile(rb"(\d{1,9},\d{1,9},){8}")
 
 
@@ -35,6 +36,7 @@ def parcels(entry: Entry, options: ReadOptions) -> Iterator[Parcel]:
 
 def _cell(id: str, line: str) -> Iterator[Item]:
     """The pixels of the edge belong to the cell, so a polygon through them would be too small."""
+    line = line.translate(_AS_COMMAS)
     check_limit(line.count(",") / 2, MAX_VERTICES, "vertices")
     points = as_outline(line.strip(", \t").split(","))
     if points.min() < 0 or points.max() > MAX_PIXELS or (points % 1).any():

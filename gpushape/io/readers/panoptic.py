@@ -115,8 +115,8 @@ def _folders(entry: Entry) -> list[str]:
 
 
 def _items(id: str, painted: np.ndarray, fields: Json, options: ReadOptions) -> Iterator[Item]:
-    number = fields.get("id")
-    mask = painted == (number if isinstance(number, int) and 0 < number < 1 << 24 else -1)
+    number = re.fullmatch(r"([1-9][0-9]{0,7})(\.0)?", str(fields.get("id")))
+    mask = painted == (int(number[1]) if number else -1)
     rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
     if not len(rows):
         raise InputError("its picture has no pixel with its id")

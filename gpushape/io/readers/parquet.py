@@ -89,7 +89,8 @@ def _shape_column(table: "ParquetFile", chosen: str | None) -> tuple[str, cells.
     }
     if not kinds:
         where = f"its column {chosen!r} holds no" if chosen else "none of its columns holds"
-        raise InputError(f"{where} pictures, COCO segmentations or geometries")
+        advice = "" if chosen else "; save a table that has a point a row as CSV"
+        raise InputError(f"{where} pictures, COCO segmentations or geometries{advice}")
     # A picture beside annotations or a mask is the photo that they were drawn on.
     annotations = [name for name, kind in kinds.items() if kind != "picture"]
     best = annotations or [*filter(MASK_NAME.search, kinds)] or [*kinds]
