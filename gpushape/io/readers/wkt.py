@@ -62,7 +62,7 @@ def _head(entry: Entry) -> str:
 
 
 def _rows(entry: Entry) -> Iterator[Row]:
-    """The fullest row above the first geometry has the titles. Without one, columns are numbered."""
+    """The fullest row above the first geometry has the titles, or else columns are numbered."""
     early = islice(_cells(entry), _PROBED_ROWS)
     above = list(takewhile(lambda row: not any(map(geometries.is_geometry, row)), early))
     titles = max(above, key=lambda row: sum(map(bool, row)), default=None)
