@@ -93,6 +93,7 @@ def compare(
         "view_distances": found.view_distances,
         "field_distance": found.field_distance,
         "embedding_distance": found.embedding_distance,
+        "margin_factor": found.margin_factor,
         "pairs": found.pairs.tolist(),
     }
     print_rows([row | details], list(row), form)

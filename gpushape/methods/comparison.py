@@ -32,6 +32,7 @@ class Comparison:
     view_distances: dict[str, float]  # each view's cost, with its penalty
     field_distance: float  # between the whole shapes' edge fields, at their best turn
     embedding_distance: float
+    margin_factor: float  # what the fine detail multiplies the distance by
     mirrored: bool
     rotation: float  # degrees from the x axis towards the y axis
     scale: float
@@ -115,6 +116,7 @@ def compare(
         view_distances=penalised,
         field_distance=float(field.distance),
         embedding_distance=float(pair.fast),
+        margin_factor=float(learned.weights.margin.factor(pair)),
         mirrored=mirrored,
         rotation=math.degrees(cmath.phase(factor)),
         scale=abs(factor),

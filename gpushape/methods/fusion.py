@@ -60,6 +60,11 @@ class MarginWeights(NamedTuple):
     unlike: float = 1
     cap: float = 1
 
+    def factor(self, pairs: Evidence) -> Tensor:
+        apart = (pairs.margin * (1 / self.cap)).clamp(max=1)
+        change = self.alike - 1 + (self.unlike - self.alike) * apart
+        return 1 + change * pairs.sharpness * (1 - pairs.compound)
+
 
 class Weights(NamedTuple):
     """The defaults of the last two leave the outline's distance as it is."""
@@ -81,7 +86,4 @@ class Weights(NamedTuple):
         share = field.lone_share + (field.compound_share - field.lone_share) * lead
         apart = field.gain * pairs.field.clamp(max=field.upright_cap if upright else field.cap)
         distance = (1 - share) * distance + share * apart + field.embedding_share * pairs.fast
-
-        apart = (pairs.margin * (1 / margin.cap)).clamp(max=1)
-        change = margin.alike - 1 + (margin.unlike - margin.alike) * apart
-        return distance * (1 + change * pairs.sharpness * (1 - pairs.compound))
+        return distance * margin.factor(pairs)

@@ -6,7 +6,7 @@ import pytest
 import torch
 from figures import toothed
 
-from gpushape import Model, ShapeIndex, pairwise, rasterize, trace
+from gpushape import Model, ShapeIndex, compare, pairwise, rasterize, trace
 from gpushape.methods.fusion import MarginWeights
 
 DEFAULT = Model.default()
@@ -28,6 +28,7 @@ def test_like_margins_draw_shapes_together(device):
     for shapes in (LEAVES, masks(300)):
         unlike, alike = factors(shapes.to(device))
         assert alike < 0.8 < 1 < unlike
+        assert compare(shapes[2], shapes[3]).margin_factor == pytest.approx(alike)
 
 
 def test_the_margin_fades_out_on_coarse_masks():

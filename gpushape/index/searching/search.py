@@ -101,7 +101,8 @@ def search(gallery: Gallery, team: Team, plan: Plan, queries: Shapes) -> Ranking
 
     def top(queries: Shapes, k: int) -> Ranking:
         count = plan.scanned(k, total)
-        query_bytes = 64 * count + (1 << 12 if plan.first_stage == "codes" else DESCRIBED_BYTES)
+        query_bytes = count * (20 if plan.adapts else 64)  # most of a pool is never sorted again
+        query_bytes += 1 << 12 if plan.first_stage == "codes" else DESCRIBED_BYTES
         most = _MOST_KEPT // (4 * plan.kept(k)) + 1 if plan.rerank and total > _MOST_KEPT else None
 
         def top_of(rows: slice) -> Ranking:
