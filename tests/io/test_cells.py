@@ -1,5 +1,6 @@
 """Shapes as data sets keep them in the cells of tables and in the samples of shards."""
 
+import csv
 import gzip
 import json
 
@@ -175,3 +176,10 @@ def test_a_point_in_the_first_row_is_no_title(tmp_path):
     text = f',name,geometry\n0,well,POINT (1 2)\n1,lake,"{SHAPES[0]}"\n'
     batch = io.load(write(tmp_path / "a.csv", text))
     assert (batch.metadata, len(batch.skipped)) == ([{"name": "lake"}], 1)
+
+
+def test_long_wkt_leaves_the_limit_of_the_csv_module_alone(tmp_path):
+    disk = shapely.Point(500, 500).buffer(100, quad_segs=2000)
+    assert len(disk.wkt) > (limit := csv.field_size_limit())
+    assert io.load(write(tmp_path / "a.csv", f'wkt\n"{disk.wkt}"\n')).ids == ["a.csv#0"]
+    assert csv.field_size_limit() == limit

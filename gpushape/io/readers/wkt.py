@@ -1,11 +1,12 @@
 """CSV with a geometry a row, as geopandas, QGIS and PostGIS write it."""
 
-import csv
 import io
 import re
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
+from importlib.util import find_spec, module_from_spec
 from itertools import islice, takewhile
+from types import ModuleType
 
 from gpushape.errors import InputError
 from gpushape.io.entries import Entry
@@ -80,7 +81,7 @@ def _cells(entry: Entry) -> Iterator[list[str]]:
     """Of each row that is not blank."""
     bare = _NO_SEPARATORS.sub("", _head(entry))
     separator = max("\t;|,", key=lambda mark: sum(mark in line for line in bare.splitlines()))
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))  # it has only a global one
+    csv = _own_csv()
     with io.TextIOWrapper(entry.open(), "utf-8-sig", newline="") as text:
         lines = map(_whole, iter(partial(text.readline, MAX_RECORD_BYTES + 1), ""))
         try:
@@ -90,6 +91,16 @@ def _cells(entry: Entry) -> Iterator[list[str]]:
             raise InputError(
                 f"line {rows.line_num:,} cannot be split into cells: {error}"
             ) from None
+
+
+@cache
+def _own_csv() -> ModuleType:
+    """A second instance of csv's parser, as its limit on a cell is shared by all who import it."""
+    spec = find_spec("_csv")
+    assert spec and spec.loader
+    spec.loader.exec_module(csv := module_from_spec(spec))
+    csv.field_size_limit(MAX_RECORD_BYTES)
+    return csv
 
 
 def _whole(line: str) -> str:
