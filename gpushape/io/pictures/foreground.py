@@ -8,11 +8,12 @@ from PIL import Image
 from gpushape.errors import InputError
 from gpushape.io.pictures.cuts import Cut, by_brightness, by_contrast
 from gpushape.io.pictures.decoding import Picture
-from gpushape.io.pictures.frames import may_be_framed, sheet_in
-from gpushape.io.pictures.labels import colour_labels, grey_labels
+from gpushape.io.pictures.figures import is_plot
+from gpushape.io.pictures.frames import Sheet, may_be_framed, sheet_in
+from gpushape.io.pictures.labels import colour_labels, grey_labels, opaque_labels
 from gpushape.io.pictures.pages import Separation, put_back, unframed
 from gpushape.io.pictures.polarity import border
-from gpushape.io.pictures.tones import two_levels
+from gpushape.io.pictures.tones import NEARLY_WHITE, two_levels
 from gpushape.options import DEFAULT_OPTIONS, Foreground, ReadOptions
 
 _ONE_TONE = 32  # of 255: tones that differ less show nothing
@@ -81,12 +82,23 @@ def _by_opacity(image: Image.Image, foreground: Foreground, figure: bool) -> Sep
         figure or np.count_nonzero(opaque) > 0.95 * opaque.size or may_be_framed(opaque, False)
     )
     sheet = sheet_in(opaque) if hopeful else None
-    if sheet and (figure or sheet.large) and opaque[sheet.box].mean() > 0.99:
+    if sheet and opaque[sheet.box].mean() > 0.99 and (figure or _is_ground(sheet, image, opaque)):
         rows, columns = sheet.box
         page = image.crop((columns.start, rows.start, columns.stop, rows.stop)).convert("RGB")
         with suppress(InputError):
             return put_back(_by_colour(page, foreground, figure), sheet, opaque.shape)
+    if not figure and (labels := opaque_labels(image)) is not None:
+        return _labelled(labels)
     return Separation(opaque, "opaque on transparent", "half the highest opacity")
+
+
+def _is_ground(sheet: Sheet, image: Image.Image, opaque: np.ndarray) -> bool:
+    """Whether an opaque rectangle is a picture's ground, and not a tile with a mark on it."""
+    grey = np.asarray(image.convert("L"))
+    is_paper = np.median(border(grey[sheet.box])) >= NEARLY_WHITE
+    if sheet.fills and (is_paper or border(opaque).mean() > 0.5):
+        return True
+    return is_plot(sheet, [grey], opaque)
 
 
 def _brightness(colour: list[int]) -> float:
@@ -117,6 +129,8 @@ def _by_grey(values: np.ndarray, foreground: Foreground, figure: bool) -> Separa
 
 
 def _by_colour(image: Image.Image, foreground: Foreground, figure: bool) -> Separation:
+    if image.mode == "P" and image.has_transparency_data:  # or else Pillow warns
+        image = image.convert("RGBA")
     colours = image if image.mode == "RGB" else image.convert("RGB")
     bands = [colours.tobytes("raw", band) for band in "RGB"]  # half the work of `split`
     channels = [np.frombuffer(band, np.uint8).reshape(colours.height, -1) for band in bands]

@@ -9,6 +9,7 @@ import numpy as np
 from gpushape.errors import InputError
 from gpushape.geometry.rings import NOISE
 from gpushape.io.pictures.cuts import NO_OBJECT, Cut, border_colour
+from gpushape.io.pictures.figures import is_figure
 from gpushape.io.pictures.frames import (
     Sheet,
     edge_strips,
@@ -61,6 +62,7 @@ def unframed(
         return put_back(again(page), inside, shape)
     if layers < _LAYERS and (cut.light.all() or not cut.light.any()):
         raise InputError("the picture is blank")
+    figure = figure or (layers == _LAYERS and is_figure(channels, cut.light))
     two_levels = channels[0].dtype == np.bool_ and not cut.photo
     if layers and (figure or may_be_framed(cut.light, two_levels)):
         unlike = cut.light != (border(cut.light).mean() > 0.5)

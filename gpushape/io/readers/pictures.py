@@ -11,9 +11,11 @@ from gpushape.io.items import Item, Skipped
 from gpushape.io.pictures.decoding import Picture, is_jpeg, pages
 from gpushape.io.pictures.drawings import BARE, HATCHED, MARKED, filled_in, may_be_hatched
 from gpushape.io.pictures.foreground import separate
-from gpushape.io.pictures.labels import label_values
+from gpushape.io.pictures.labels import label_values, page_value
 from gpushape.io.pictures.objects import split
 from gpushape.options import ReadOptions
+
+_WHITES = (0xFF, 0xFFFF, 0xFFFFFF)  # pages that need no mention
 
 
 def read(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
@@ -32,16 +34,26 @@ def picture_items(
     id: str, picture: Picture, options: ReadOptions, metadata: dict[str, Any]
 ) -> Iterator[Item | Skipped]:
     try:
-        pixels, scan = _pixels(picture, options)
-        yield from split(id, pixels, options, metadata, scan)
+        if options.objects == "labels":
+            yield from _label_items(id, label_values(picture), options, metadata)
+        else:
+            pixels, scan = _pixels(picture, options)
+            yield from split(id, pixels, options, metadata, scan)
     except InputError as error:
         yield Skipped(id, str(error))
 
 
+def _label_items(
+    id: str, values: np.ndarray, options: ReadOptions, metadata: dict[str, Any]
+) -> Iterator[Item | Skipped]:
+    page = None if options.ignore == 0 else page_value(values)
+    if page not in (None, options.ignore, *_WHITES):
+        yield Skipped(f"{id}#{page}", "taken for the background; --ignore 0 keeps it")
+    yield from split(id, values if page is None else values * (values != page), options, metadata)
+
+
 def _pixels(picture: Picture, options: ReadOptions) -> tuple[np.ndarray, bool]:
     """Its labels, or else its bool mask, and whether it is a photo or a scan."""
-    if options.objects == "labels":
-        return label_values(picture), False
     found, each = separate(picture, options), options.objects == "each"
     if found.labels is not None and options.objects == "auto" and not is_jpeg(picture):
         return found.labels, False
