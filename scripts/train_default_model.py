@@ -48,7 +48,7 @@ WEIGHTS = Weights(
         compound_share=0.831,
         gain=1.24,
         cap=0.797,
-        upright_cap=0.8,
+        upright_cap=0.7,
         embedding_share=0.0697,
     ),
     MarginWeights(alike=0.683, unlike=1.04, cap=0.0234),

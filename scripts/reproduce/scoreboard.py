@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from sets import Sets, table
 from torch import Tensor
-from whole import OUTLINE_SETS, numbered
+from whole import OUTLINE_SETS, numbered, plants_of
 
 from gpushape import Contours, Model, io, trace
 from gpushape.geometry import Shapes
@@ -88,8 +88,7 @@ def every_set(sets: Sets) -> Iterator[Labelled]:
     for name in OUTLINE_SETS:
         batch = io.load(sets.root / "outlines" / f"{name}.npz")
         classes = numbered([fields["label"] for fields in batch.metadata], sets)
-        plants = [fields.get("plant", row) for row, fields in enumerate(batch.metadata)]
-        yield Labelled(name, False, batch.contours.to(sets.device), classes, numbered(plants, sets))
+        yield Labelled(name, False, batch.contours.to(sets.device), classes, plants_of(batch, sets))
 
 
 def redrawn(dataset: ShapeFolder) -> Contours:

@@ -8,6 +8,7 @@ from torch import Tensor
 from gpushape import ShapeIndex, io, pairwise
 from gpushape.evaluation.metrics import precisions
 from gpushape.io.datasets import ShapeFolder
+from gpushape.methods.validation import average_precisions
 
 OUTLINE_SETS = ("passiflora", "buildings", "hearts", "tari56")
 
@@ -33,15 +34,23 @@ def run(sets: Sets) -> None:
     for name in OUTLINE_SETS:
         batch = io.load(sets.root / "outlines" / f"{name}.npz")
         classes = numbered([fields["label"] for fields in batch.metadata], sets)
-        matrices = [
+        plants, same = plants_of(batch, sets), classes[:, None] == classes
+        kin = same & (plants[:, None] != plants)
+        matrices = (
             pairwise(batch.contours.to(sets.device), method=m) for m in ("accurate", "fast")
-        ]
-        rows.append([name, *(100 * float(precisions(m, classes)[:, 0].mean()) for m in matrices)])
+        )
+        scores = (100 * float(average_precisions(m, kin, ~same).nanmean()) for m in matrices)
+        rows.append([name, *scores])
     table("Outlines", ["Set", "`accurate`", "`fast`"], rows)
 
 
 def numbered(labels: list[str], sets: Sets) -> Tensor:
     return torch.from_numpy(np.unique(labels, return_inverse=True)[1]).to(sets.device)
+
+
+def plants_of(batch: io.Batch, sets: Sets) -> Tensor:
+    """Leaves of one plant are too alike to count as finds. Other shapes each stand alone."""
+    return numbered([fields.get("plant", row) for row, fields in enumerate(batch.metadata)], sets)
 
 
 def by_halves(distances: Tensor, classes: Tensor) -> str:
