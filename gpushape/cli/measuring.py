@@ -108,7 +108,8 @@ def fit(
     with progress("Fitting"):
         model = gpushape.fit(batch.contours, classes or None, seed=seed)
     model.save(out)
-    print(f"Learned from {counted(len(batch), 'shape')}.")
+    among = f" in {len(set(classes)):,} classes" if classes else ""
+    print(f"Learned from {counted(len(batch), 'shape')}{among}.")
     parts = {"embedding": "The embedding"}
     parts |= {"weights": "accurate's weights", "scales": "apbap's scales"} if classes else {}
     for part, name in parts.items():

@@ -34,7 +34,7 @@ COPIES = 4  # random variations of each
 NEIGHBOURS = 10  # the most shapes that each is paired with, as being of its kind
 CAUTION = 0.3  # against changing the weights, shared among the queries
 _LARGEST_KIND = 80
-_CLEAR = 0.72  # in vaguer kinds many pairs are wrong, which no check without labels could show
+_CLEAR = 0.8  # among vague or uneven kinds many pairs are wrong, which no check could show
 _SHORTLIST = 120
 # Generated shapes count as this many of the collection's, so that a small one cannot overfit.
 _PRIOR_WEIGHT = 150

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from gpushape import ShapeIndex, evaluate, fit, kernels, lcdp, pairwise
+from gpushape import Model, ShapeIndex, evaluate, fit, kernels, lcdp, pairwise
 from gpushape.evaluation import protocols
 from gpushape.evaluation.metrics import bulls_eye, recognised
 from gpushape.io.datasets import ETH80, MPEG7, ShapeFolder, SwedishLeaf
@@ -65,8 +65,13 @@ def test_refitting_without_labels(mpeg7):
     assert evaluate(*mpeg7, "fast", model=fit(mpeg7[0])).bulls_eye == published(98.83)
 
 
+def test_refitting_leaves_uneven_classes_alone(mpeg7):
+    kept = torch.arange(20, device=DEVICE) < 2 + torch.arange(70, device=DEVICE)[:, None] % 19
+    assert fit(mpeg7[0][mpeg7[1].argsort(stable=True).view(70, 20)[kept]]) == Model.default()
+
+
 def test_refitting_helps_small_classes_too(mpeg7):
-    rows = mpeg7[1].argsort(stable=True).view(70, 20)[:, ::7].flatten()
+    rows = mpeg7[1].argsort(stable=True).view(70, 20)[:, ::4].flatten()
     small = mpeg7[0][rows], mpeg7[1][rows]
     default, fitted = (evaluate(*small, "fast", model=model) for model in (None, fit(small[0])))
     assert fitted.mean_average_precision > default.mean_average_precision

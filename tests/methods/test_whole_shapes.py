@@ -109,5 +109,6 @@ def test_compare_upright_turns_nothing():
 
 def test_a_fitted_model_sees_holes_too(monkeypatch):
     monkeypatch.setattr(fitting, "shows_gain", lambda *_: True)
+    monkeypatch.setattr(fitting, "_CLEAR", 0)
     assert (model := fit(with_holes(40))) != Model.default()
     assert pairwise(DISC, face(), "fast", model=model) > 0.3
