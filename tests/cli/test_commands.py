@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -190,7 +191,12 @@ def test_neighbours_fix_the_reranking(run):
 
 
 def test_a_fitted_model_serves_evaluate_and_index(run):
-    assert "3 classes" in run("fit pictures --out my.model").out
+    said = run("fit pictures --out my.model").out
+    assert "3 classes" in said
+    assert said.count("no gain was shown") == 3  # the default already tells these classes apart
+    kept = gpushape.Model.load("my.model")
+    assert kept == gpushape.Model.default()
+    replace(kept, scales=kept.scales[:3], deviations=kept.deviations[:3]).save("my.model")
     [row] = run(
         "evaluate pictures --method fast --model my.model --html e.html --format jsonl"
     ).rows
