@@ -40,9 +40,8 @@ class WithClosing(Wrapping[PlainAndClosed]):
         points = close_outlines(shapes.lattice(), self.radius, self.times, HULL_AREA).points
         for _ in range(_SMOOTHING):
             points = (points.roll(1, 1) + points.roll(-1, 1)) / 4 + points / 2
-        closed = Shapes.of(
-            as_contours(points, margin=False)
-        )  # on the first lattice, which its frame must allow for
+        # It lies on the first lattice, which its frame must allow for.
+        closed = Shapes.of(as_contours(points, margin=False))
         unit = as_complex(closed.frame[:, 2:]) * as_complex(shapes.frame[:, 2:])
         origin = shapes.placed(closed.frame[:, None, :2])[:, 0]
         return replace(closed, frame=torch.cat([origin, torch.view_as_real(unit)], 1))

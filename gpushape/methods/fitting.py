@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from gpushape.compute.columns import Columns
 from gpushape.descriptors.embedding import Embedding
 from gpushape.descriptors.learning import Lesson, learn_embedding
 from gpushape.descriptors.whitening import KIN_WEIGHT, Whitening, second_moments
@@ -142,14 +143,17 @@ def _beats(
 ) -> bool:
     """Whether a method that learns from some of the shapes finds the others' kin better."""
     strangers = (~kin).fill_diagonal_(False)
+    usual = default.describe(shapes)
 
-    def precisions(method: Method, held: Tensor) -> Tensor:
-        described = method.describe(shapes)
+    def precisions(method: Method, described: Columns, held: Tensor) -> Tensor:
         distances = method.distances(described[held], described)
         return average_precisions(distances, kin[held], strangers[held])
 
     def gains(held: Tensor) -> Tensor:
-        return precisions(learn(~held), held) - precisions(default, held)
+        learned = learn(~held)
+        return precisions(learned, learned.describe(shapes), held) - precisions(
+            default, usual, held
+        )
 
     return shows_gain(gains, len(shapes), generator)
 

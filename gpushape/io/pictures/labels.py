@@ -12,7 +12,7 @@ from gpushape.io.pictures.tones import NEARLY_WHITE, is_flat
 
 _SMALL_VALUES = 64  # as greys, they are all but black, so they must be numbers
 _MOST_COLOURS = 1024
-_WHITE, _CREAM = 0xFFFFFF, 0xE0E0C0
+_WHITE, CREAM = 0xFFFFFF, 0xE0E0C0
 _BLACK = 1 << 24  # as an object's label, since 0 is none
 _FEW, _MANY = 3, 8  # separate objects
 _ROWS = 64  # at which a picture is sampled
@@ -55,7 +55,7 @@ def _rgb(image: Image.Image) -> np.ndarray:
 
 def _is_page(values: np.ndarray, page: int) -> bool:
     """Whether a value holds the border and outweighs 0, and there is a third."""
-    if page in (0, _CREAM) or (border(values) == page).mean() <= 0.5:
+    if page in (0, CREAM) or (border(values) == page).mean() <= 0.5:
         return False
     zeros, blanks = np.count_nonzero(values == 0), np.count_nonzero(values == page)
     return bool(0 < zeros < blanks < values.size - zeros)

@@ -9,6 +9,7 @@ from gpushape.errors import InputError
 from gpushape.io.items import Item, Skipped
 from gpushape.io.limits import MAX_OBJECTS, MAX_PIXELS, check_limit
 from gpushape.io.parsing.garbage import collection_paused
+from gpushape.io.pictures.labels import CREAM
 from gpushape.options import Objects, ReadOptions
 
 _SPECK_PIXELS = 16  # smaller pieces are dust, unless they are a tenth of the largest
@@ -86,7 +87,7 @@ def _each_label(
 
 def _is_void(second: int, last: int) -> bool:
     """Pascal VOC and its heirs mark pixels to ignore with the type's largest value, or in cream."""
-    return last == 0xE0E0C0 or (last in (255, 65535) and second < last // 4)
+    return last == CREAM or (last in (255, 65535) and second < last // 4)
 
 
 @collection_paused()
