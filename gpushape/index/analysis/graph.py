@@ -1,0 +1,122 @@
+"""Each shape's nearest others: the one graph that every survey of a collection starts from."""
+
+from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gpushape.compute.tiling import map_tiles
+from gpushape.geometry import Shapes
+from gpushape.index.searching.rescore import Descriptions, rescore
+from gpushape.index.storage.gallery import Allowed, Gallery
+from gpushape.index.storage.snapshot import Snapshot
+from gpushape.matching.neighbours import neighbours_between, neighbours_within
+from gpushape.methods import Method
+from gpushape.methods.fast import Fast
+from gpushape.methods.method import DESCRIBED_BYTES
+from gpushape.options import DEFAULT_INVARIANCE, Invariance
+
+_FEWEST = 16  # neighbours are found at least this deep, so that one graph serves most questions
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Its tensors are on the gallery's device, and may be shared: do not change them in place."""
+
+    keys: np.ndarray  # int64 [N], ascending: the shapes whose neighbours these are
+    among: np.ndarray  # int64 [M], ascending: the shapes that may be neighbours
+    neighbours: Tensor  # int64 [N,K]: places in `among`, nearest first; never the shape itself
+    distances: Tensor  # float32 [N,K]
+    recall: float  # the share of the nearest codes that were found, in a sample; 1 if exact
+
+    def nearest(self, k: int) -> "Graph":
+        return replace(self, neighbours=self.neighbours[:, :k], distances=self.distances[:, :k])
+
+    def rows(self, rows: np.ndarray) -> "Graph":
+        """The neighbours of some shapes only."""
+        neighbours, distances = self.neighbours[rows], self.distances[rows]
+        return replace(self, keys=self.keys[rows], neighbours=neighbours, distances=distances)
+
+
+_last: WeakKeyDictionary[Gallery, tuple[Fast, int, Graph]] = WeakKeyDictionary()
+
+
+def graph_within(
+    snapshot: Snapshot, k: int, allowed: Allowed = None, invariance: Invariance = DEFAULT_INVARIANCE
+) -> Graph:
+    """The `k` nearest codes to each allowed shape among the others, or all if there are fewer.
+
+    A revision's last graph is kept, so that asking again costs nothing.
+    """
+    gallery, coder = snapshot.gallery, coder_of(snapshot, invariance)
+    keys = gallery.keys(allowed)
+    last_coder, depth, graph = _last.get(gallery, (None, 0, None))
+    if not (graph and last_coder == coder and depth >= k and np.array_equal(graph.keys, keys)):
+        found = neighbours_within(codes_of(gallery, coder, allowed), depth := max(k, _FEWEST))
+        _last[gallery] = coder, depth, (graph := Graph(keys, keys, *found))
+    return graph.nearest(k)
+
+
+def graph_between(
+    snapshot: Snapshot,
+    reference: Snapshot,
+    k: int,
+    allowed: Allowed = None,
+    invariance: Invariance = DEFAULT_INVARIANCE,
+) -> Graph:
+    """The same, among all the shapes of `reference`, and by its model."""
+    gallery, coder = snapshot.gallery, coder_of(reference, invariance)
+    keys, theirs = gallery.keys(allowed), codes_of(reference.gallery, coder)
+
+    def recode(tile: slice) -> Tensor:
+        return coder.codes(_uncoded(gallery.read(keys[tile])))
+
+    if coder.accepts_codes_of(snapshot.model.embedding):
+        ours = codes_of(gallery, coder, allowed)
+    else:
+        ours = map_tiles(recode, len(keys), DESCRIBED_BYTES, gallery.device)
+    found = neighbours_between(ours, theirs.to(ours.device), k)
+    return Graph(keys, reference.gallery.keys(), *found)
+
+
+def rescored(
+    graph: Graph, method: Method, snapshot: Snapshot, reference: Snapshot | None = None
+) -> Graph:
+    """The same neighbours, measured and ordered by `method`. It costs far more than the graph."""
+    if not graph.neighbours.numel():
+        return graph
+    device = graph.neighbours.device
+
+    def read(home: Snapshot, keys: np.ndarray | Tensor) -> Shapes:
+        shapes = home.gallery.read(keys, device)
+        return shapes if method.accepts_codes_of(home.model.embedding) else _uncoded(shapes)
+
+    among = torch.from_numpy(graph.among).to(device)
+    distances = torch.empty_like(graph.distances)
+    for start in range(0, len(graph.keys), _RESCORED_ROWS):
+        rows = slice(start, start + _RESCORED_ROWS)
+        queries = read(snapshot, graph.keys[rows])
+        descriptions = Descriptions(method, queries, lambda keys: read(reference or snapshot, keys))
+        distances[rows] = rescore(descriptions, among[graph.neighbours[rows]], keep=False)
+    distances, order = distances.sort(dim=1, stable=True)
+    return replace(graph, neighbours=graph.neighbours.gather(1, order), distances=distances)
+
+
+_RESCORED_ROWS = 1 << 14
+
+
+def coder_of(snapshot: Snapshot, invariance: Invariance) -> Fast:
+    """Codes cannot tell mirror images apart, unless they are upright."""
+    return Fast(snapshot.model.embedding, replace(invariance, mirror=True))
+
+
+def codes_of(gallery: Gallery, coder: Fast, allowed: Allowed = None) -> Tensor:
+    """int8 [N,D], in the order of the keys."""
+    runs = [run.codes.to(gallery.device) for run in gallery.codes(coder, allowed)]
+    return torch.cat(runs or [coder.codes(Shapes.of([])).to(gallery.device)])
+
+
+def _uncoded(shapes: Shapes) -> Shapes:
+    return replace(shapes, codes=None, outer_codes=None)
