@@ -33,7 +33,7 @@ class Nearest:
 
     def result(self) -> tuple[Tensor, Tensor]:
         """Distances float32 [M,k] and keys int64 [M,k], nearest first; fewer if fewer were seen."""
-        return _scaled(self._best >> KEY_BITS), self._best & ((1 << KEY_BITS) - 1)
+        return unpacked(self._best)
 
 
 def code_distances(a: Tensor, b: Tensor) -> Tensor:
@@ -63,6 +63,11 @@ def merge_nearest(queries: Tensor, codes: Tensor, keys: Tensor, best: Tensor, k:
     for kept in tiled(merged, len(codes), 32 * len(queries) + 4 * codes.shape[1], codes.device):
         best = kept
     return best
+
+
+def unpacked(matches: Tensor) -> tuple[Tensor, Tensor]:
+    """Their distances float32, and their keys int64."""
+    return _scaled(matches >> KEY_BITS), matches & ((1 << KEY_BITS) - 1)
 
 
 def smallest(matches: Tensor, k: int) -> Tensor:
