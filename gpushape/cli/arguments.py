@@ -39,6 +39,14 @@ Neighbours = Annotated[
         show_default="chosen from the data",
     ),
 ]
+Photos = Annotated[
+    str | None,
+    Option(
+        metavar="FOLDER",
+        help="Where --html finds the photos to draw shapes on; or none.",
+        show_default="in the data set",
+    ),
+]
 Rerank = Annotated[options.Rerank | None, Option(help="Re-rank by diffusion among neighbours.")]
 StoredIn = Annotated[
     Path | None, Option("--index", metavar="INDEX", help="An index whose ids may name the shapes.")

@@ -20,7 +20,7 @@ from gpushape.index.searching.filters import allowed_by
 from gpushape.index.searching.grammar import Where
 from gpushape.index.searching.queries import Queries, stored_queries
 from gpushape.index.searching.search import Plan, search
-from gpushape.index.storage.records import Id
+from gpushape.index.storage.records import FileRecord, Id
 from gpushape.index.storage.snapshot import Snapshots
 from gpushape.index.storage.store import Folder, Memory, Store
 from gpushape.index.storage.verify import verify
@@ -226,6 +226,13 @@ class ShapeIndex:
         """The names of the built-in fields, and of all that any shape has of its own."""
         with self._store.transaction() as catalogue:
             return list(dict.fromkeys([SOURCE_ID, *MEASURES, *catalogue.own_field_names()]))
+
+    def files(self, ids: Ids) -> list[FileRecord | None]:
+        """The file that each shape was read from, with its `name` and `path`; None for memory."""
+        with self._store.transaction() as catalogue:
+            records = catalogue.shapes(catalogue.keys(as_ids(ids)))
+            files = catalogue.files_numbered(list({r.source for r in records if r.source}))
+            return [files[record.source] if record.source else None for record in records]
 
     def shapes(self, ids: Ids) -> Shapes:
         """The shapes as they are stored, on the CPU. `compare` takes them."""
