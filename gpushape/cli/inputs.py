@@ -15,6 +15,7 @@ from gpushape.options import Invariance, ReadOptions
 if TYPE_CHECKING:
     from gpushape.index import ShapeIndex
     from gpushape.index.storage.records import Id
+    from gpushape.index.upkeep import StoredIndex
     from gpushape.io import Batch
 
 NOT_STORED = " (the index has no such id either)"
@@ -22,6 +23,12 @@ NOT_STORED = " (the index has no such id either)"
 
 def open_index(path: Path, device: str | None) -> "ShapeIndex":
     return gpushape.ShapeIndex(path, device, create=False)
+
+
+def open_for_upkeep(path: Path) -> "StoredIndex":
+    from gpushape.index.upkeep import open_stored
+
+    return open_stored(path)
 
 
 def load_shapes(
@@ -97,8 +104,8 @@ def no_shapes(sources: Sequence[str]) -> InputError:
     return InputError(f"found no shape in {', '.join(sources)}")
 
 
-def stored_ids(index: "ShapeIndex", texts: Iterable[str]) -> list["Id"]:
-    from gpushape.index.given import typed_ids
+def stored_ids(index: "StoredIndex", texts: Iterable[str]) -> list["Id"]:
+    from gpushape.index.ids import typed_ids
 
     return [next(filter(index.__contains__, typed_ids(text)), text) for text in texts]
 

@@ -7,15 +7,18 @@ from typer import Argument, Option
 
 from gpushape.cli import arguments as a
 from gpushape.cli.fields import check_fields, field_names
-from gpushape.cli.inputs import open_index, stored_ids
+from gpushape.cli.inputs import open_for_upkeep, open_index, stored_ids
 from gpushape.cli.output import counted, print_rows, progress, say
 from gpushape.errors import InputError
 from gpushape.tables import printable
 
+# These commands compute nothing, but a script may give every command its device.
+Ignored = Annotated[str | None, Option(hidden=True)]
 
-def info(index: a.IndexPath, form: a.Format = "table", device: a.Device = None) -> None:
+
+def info(index: a.IndexPath, form: a.Format = "table", device: Ignored = None) -> None:
     """Show how many shapes an index holds, and its size."""
-    with open_index(index, device) as shapes:
+    with open_for_upkeep(index) as shapes:
         facts = shapes.info()
     print_rows([facts], list(facts), form)
 
@@ -44,12 +47,12 @@ def remove(
     dry_run: Annotated[
         bool, Option("--dry-run", help="List what would be removed, and remove nothing.")
     ] = False,
-    device: a.Device = None,
+    device: Ignored = None,
 ) -> None:
     """Remove shapes from an index."""
     if bool(ids) == bool(where):
         raise InputError("give either ids or --where")
-    with open_index(index, device) as shapes:
+    with open_for_upkeep(index) as shapes:
         chosen = list(dict.fromkeys(stored_ids(shapes, ids))) if ids else shapes.ids(where)
         if dry_run:
             shapes.metadata(chosen if ids else [])  # an unknown id is an error here too
@@ -61,9 +64,9 @@ def remove(
         print(f"{count:,} removed; the index holds {counted(len(shapes), 'shape')}.")
 
 
-def compact(index: a.IndexPath, device: a.Device = None) -> None:
+def compact(index: a.IndexPath, device: Ignored = None) -> None:
     """Free the space of removed shapes, and join small segments."""
-    with open_index(index, device) as shapes, progress("Compacting"):
+    with open_for_upkeep(index) as shapes, progress("Compacting"):
         before = shapes.info()["bytes"]
         shapes.compact()
         after = shapes.info()["bytes"]
@@ -82,8 +85,8 @@ def upgrade(index: a.IndexPath, model: a.ModelPath = None, device: a.Device = No
         )
 
 
-def verify(index: a.IndexPath, device: a.Device = None) -> None:
+def verify(index: a.IndexPath, device: Ignored = None) -> None:
     """Check every byte of an index against its checksums."""
-    with open_index(index, device) as shapes, progress("Verifying"):
+    with open_for_upkeep(index) as shapes, progress("Verifying"):
         count = shapes.verify()
     print(f"OK: checked {counted(count, 'shape')}.")

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Iterable
 from functools import cached_property, reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,10 +11,12 @@ import numpy as np
 from gpushape.errors import InputError
 from gpushape.index.searching.grammar import Logic, Test, Where, as_number, is_padded, parse
 from gpushape.index.storage.catalogue import Catalogue
-from gpushape.index.storage.gallery import Allowed, Gallery
 from gpushape.index.storage.records import MEASURES
-from gpushape.index.storage.snapshot import Snapshot
+from gpushape.index.storage.revision import Allowed, Revision, Segments
 from gpushape.io.fields import SOURCE_ID, source_id
+
+if TYPE_CHECKING:
+    from gpushape.index.storage.snapshot import Snapshot
 
 BUILT_IN = ("id", *MEASURES)
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -65,19 +67,19 @@ class _Field:
 
 
 # A revision's last filter, its answer and the fields that it read: programs repeat both.
-_last: WeakKeyDictionary[Gallery, tuple[Logic, Allowed, dict[str, _Field]]] = WeakKeyDictionary()
+_last: WeakKeyDictionary[Segments, tuple[Logic, Allowed, dict[str, _Field]]] = WeakKeyDictionary()
 
 
-def allowed_by(where: Where | None, snapshot: Snapshot) -> Allowed:
+def allowed_by(where: Where | None, revision: "Revision[Segments] | Snapshot") -> Allowed:
     """A flag for each key, or None for no filter."""
     if (tree := parse(where)) is None:
         return None
-    catalogue, gallery, _ = snapshot
-    last_tree, answer, known = _last.get(gallery, (None, None, {}))
+    catalogue, held = revision[:2]
+    last_tree, answer, known = _last.get(held, (None, None, {}))
     if tree == last_tree:
         return answer
     live = np.zeros(catalogue.counter("next_key"), bool)
-    live[gallery.keys()] = True
+    live[held.keys()] = True
     fields: dict[str, _Field] = {}
 
     def field(name: str) -> _Field:
@@ -95,7 +97,7 @@ def allowed_by(where: Where | None, snapshot: Snapshot) -> Allowed:
         return reduce(operator.and_ if term.word == "and" else operator.or_, flags)
 
     answer = holds(tree) & live
-    _last[gallery] = tree, answer, fields
+    _last[held] = tree, answer, fields
     return answer
 
 

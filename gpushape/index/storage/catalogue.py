@@ -23,7 +23,7 @@ from gpushape.index.storage.records import (
     origin_of,
     path_in,
 )
-from gpushape.index.storage.segment import damaged
+from gpushape.index.storage.stored import damaged
 from gpushape.io.placement import PLACEMENT
 
 FORMAT = 2
@@ -192,6 +192,10 @@ class Catalogue:
             raise InputError(f"the index has no id {missing[0]!r}{others}")
         return np.array([found[id_] for id_ in ids], np.int64)
 
+    def all_keys(self) -> np.ndarray:
+        """Ascending."""
+        return np.sort(self._keys("SELECT key FROM items"))
+
     def keys_where(self, column: str, operator: str, values: Sequence[Any]) -> np.ndarray:
         """The column and the operator are the program's own words. Only values come from users."""
         if operator == "=":
@@ -199,7 +203,7 @@ class Catalogue:
             return np.array([key for (key,) in rows], np.int64)
         kind = ">=" if isinstance(values[0], str) else "<"  # SQLite ranks text above any number
         sql = f"SELECT key FROM items WHERE {column} {operator} ? AND {column} {kind} ''"
-        return np.fromiter((key for run in self._runs(sql, *values) for (key,) in run), np.int64)
+        return self._keys(sql, *values)
 
     def own_field(self, name: str) -> Iterator[tuple[int, Any]]:
         """Each key that has this field, and its value."""
@@ -305,6 +309,11 @@ class Catalogue:
             return [found[key] for key in np.asarray(keys).tolist()]
         except KeyError:
             raise damaged("its catalogue", "lacks a stored shape") from None
+
+    def _keys(self, query: str, *values: Any) -> np.ndarray:
+        """As one text, which is several times quicker than a tuple for each row."""
+        text = self._value(f"SELECT group_concat(key) FROM ({query})", *values)
+        return np.fromstring(text or "", np.int64, sep=",")
 
     def _is_extended(self) -> bool:
         return bool(self._run("SELECT 1 FROM sqlite_master WHERE name = 'staged'"))

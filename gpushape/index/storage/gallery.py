@@ -1,8 +1,7 @@
 """The shapes of one revision of an index, as tensors: mapped, and kept on a GPU if they fit."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,16 +11,13 @@ from torch import Tensor
 from gpushape.compute.columns import Columns
 from gpushape.compute.tiling import tiled
 from gpushape.geometry import Shapes
-from gpushape.index.storage.records import SegmentRecord
-from gpushape.index.storage.segment import Segment, Stored
+from gpushape.index.storage.revision import Allowed as Allowed
+from gpushape.index.storage.revision import Segments
+from gpushape.index.storage.segment import SMALL_ROWS, Listing, LiveSegment, Segment, by_segment
 from gpushape.index.storage.store import Store
 from gpushape.methods.fast import Fast
 
 BLOCK_ROWS = 1 << 22  # of codes joined on a GPU: few launches a search, little to reload an add
-SMALL_ROWS = 1 << 14  # a smaller segment is merged into a later one
-
-Listing = Sequence[SegmentRecord]
-Allowed = np.ndarray | None  # a flag for each key, or None for all
 
 
 @dataclass(frozen=True)
@@ -30,41 +26,14 @@ class KeyedCodes(Columns):
     keys: Tensor  # int64 [n]
 
 
-@dataclass
-class LiveSegment:
-    """A segment, less the shapes that were removed from it."""
-
-    record: SegmentRecord
-    segment: Segment
-
-    @cached_property
-    def _rows(self) -> np.ndarray | slice:
-        removed = np.frombuffer(self.record.removed, np.int64)
-        return ~np.isin(self.segment.stored.keys.numpy(), removed) if len(removed) else slice(None)
-
-    def keys(self) -> np.ndarray:
-        return self.segment.stored.keys.numpy()[self._rows]
-
-    def codes(self, coder: Fast) -> KeyedCodes:
-        return KeyedCodes(self.segment.codes(coder), self.segment.stored.keys)[self._rows]
-
-    def whole(self) -> Stored:
-        return self.segment.take(keys := self.keys()).checked(keys, f"segment {self.record.name}")
-
-
-class Gallery:
+class Gallery(Segments):
     """Takes over whatever `previous` has mapped, checked or uploaded, and is still current."""
 
     def __init__(
         self, store: Store, listed: Listing, device: torch.device, previous: "Gallery | None" = None
     ) -> None:
-        mapped = {s.record.name: s.segment for s in previous.segments} if previous else {}
-        self.store, self.records, self.device = store, list(listed), device
-        self.segments: list[LiveSegment] = [
-            LiveSegment(record, mapped.get(record.name) or store.read(record.name))
-            for record in listed
-        ]
-        self.count = sum(record.live for record in listed)
+        super().__init__(store, listed, previous)
+        self.device = device
         self._shards: dict[tuple[int, int], Gallery] = {}
         self._resident: dict[tuple[Any, ...], KeyedCodes] = {
             block: held
@@ -81,27 +50,19 @@ class Gallery:
 
     def read(self, keys: np.ndarray | Tensor, device: torch.device | str | None = None) -> Shapes:
         """The shapes with these keys, in any order. By default they go to the gallery's device."""
-        given = keys.cpu().numpy() if isinstance(keys, Tensor) else keys
-        wanted, inverse = np.unique(given, return_inverse=True)
-        runs = [self.segments[at].segment.take(run) for at, run in by_segment(self.records, wanted)]
-        shapes = Stored.cat(runs).checked(wanted, "a segment").shapes if runs else Shapes.of([])
-        return (shapes if np.array_equal(given, wanted) else shapes[inverse]).to(
-            device or self.device
-        )
+        shapes = self.shapes(keys.cpu().numpy() if isinstance(keys, Tensor) else keys)
+        target = torch.device(device or self.device)
+        return shapes if target.type == "cpu" else shapes.to(target)
 
     def gather(self, keys: Tensor, column: Callable[[Segment], Any]) -> Tensor:
         """One column's rows for ascending keys. They are not checked, so they may only guide."""
-        runs = (
-            (self.segments[at].segment, run)
-            for at, run in by_segment(self.records, keys.cpu().numpy())
-        )
-        return torch.cat(
-            [column(segment).index_select(0, segment.rows(run)) for segment, run in runs]
-        ).to(keys.device)
-
-    def keys(self, allowed: Allowed = None) -> np.ndarray:
-        keys = np.concatenate([np.empty(0, np.int64), *(s.keys() for s in self.segments)])
-        return keys if allowed is None else keys[allowed[keys]]
+        runs = list(by_segment(self.records, keys.cpu().numpy()))
+        like = column(self.segments[runs[0][0]].segment)
+        gathered = like.new_empty(len(keys), *like.shape[1:])
+        for (at, run), out in zip(runs, gathered.split([len(r) for _, r in runs]), strict=True):
+            segment = self.segments[at].segment
+            torch.index_select(column(segment), 0, torch.from_numpy(segment.rows(run)), out=out)
+        return gathered.to(keys.device)
 
     def codes(self, coder: Fast, allowed: Allowed = None) -> Iterator[KeyedCodes]:
         """Runs of the live shapes that are allowed."""
@@ -116,7 +77,7 @@ class Gallery:
         for name, block in blocks.items():
             if held := self._resident.get(name) or self._upload(block, coder):
                 self._resident = self._resident | {name: held}  # other threads may be reading it
-            yield from [held] if held else (segment.codes(coder) for segment in block)
+            yield from [held] if held else (_keyed(live, coder) for live in block)
 
     def _blocks(self) -> Iterator[list[LiveSegment]]:
         """Neighbouring segments. The small ones at the end, which each add changes, stay apart."""
@@ -135,22 +96,19 @@ class Gallery:
         if not has_room(self.device, 2 * size):  # joining the pieces copies them once
             return None
         try:
-            return KeyedCodes.cat([segment.codes(coder).to(self.device) for segment in block])
+            return KeyedCodes.cat([_keyed(live, coder).to(self.device) for live in block])
         except torch.OutOfMemoryError:
             return None
-
-
-def by_segment(listed: Listing, keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Cuts ascending keys into the runs that one segment holds, each with the segment's place."""
-    edges = [*np.searchsorted(keys, [record.first_key for record in listed]).tolist(), len(keys)]
-    for place in range(len(listed)):
-        if edges[place] < edges[place + 1]:
-            yield place, keys[edges[place] : edges[place + 1]]
 
 
 def has_room(device: torch.device, size: int) -> bool:
     """Whether to keep this many bytes on the device. The CPU reads the mapped files instead."""
     return device.type == "cuda" and size < torch.cuda.mem_get_info(device)[0] // 2
+
+
+def _keyed(live: LiveSegment, coder: Fast) -> KeyedCodes:
+    keys = torch.from_numpy(live.segment.stored.keys)
+    return KeyedCodes(live.segment.codes(coder), keys)[live.rows]
 
 
 def _admitted(run: KeyedCodes, allowed: np.ndarray) -> Iterator[KeyedCodes]:

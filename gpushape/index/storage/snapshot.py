@@ -1,4 +1,4 @@
-"""One revision of an index, which stays as it is while other threads and processes write."""
+"""A revision as searches see it: with its shapes as tensors, and its model."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import torch
 
-from gpushape.errors import StorageError
 from gpushape.index.storage.catalogue import Catalogue
 from gpushape.index.storage.gallery import Gallery
+from gpushape.index.storage.revision import Revisions
 from gpushape.index.storage.store import Store
 from gpushape.methods import Model
 
@@ -24,26 +24,14 @@ class Snapshots:
 
     def __init__(self, store: Store, device: torch.device) -> None:
         self._store = store
-        self._device = device
-        self._latest: tuple[int, Gallery] | tuple[None, None] = None, None
+        self.revisions = Revisions[Gallery](
+            store, lambda store, listed, previous: Gallery(store, listed, device, previous)
+        )
 
     @contextmanager
     def current(self) -> Iterator[Snapshot]:
-        failed = None
-        while True:
-            with self._store.transaction() as catalogue:
-                revision, (loaded, gallery) = catalogue.counter("revision"), self._latest
-                try:
-                    if gallery is None or loaded != revision:
-                        gallery = Gallery(self._store, catalogue.segments(), self._device, gallery)
-                        self._latest = revision, gallery
-                except StorageError:
-                    if revision == failed:
-                        raise
-                    failed = revision  # a writer may just have replaced the segment: look again
-                    continue
-                yield Snapshot(catalogue, gallery, self._store.model(catalogue))
-                return
+        with self.revisions.current() as (catalogue, gallery):
+            yield Snapshot(catalogue, gallery, self._store.model(catalogue))
 
     def forget(self) -> None:
-        self._latest = None, None
+        self.revisions.forget()

@@ -3,21 +3,24 @@
 import re
 import sqlite3
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from safetensors import SafetensorError
+import numpy as np
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
-from safetensors.torch import load_file
 
 from gpushape.errors import StorageError
 from gpushape.index.storage.catalogue import Catalogue
 from gpushape.index.storage.connections import Database, MemoryDatabase
-from gpushape.index.storage.segment import Segment, Stored, damaged
-from gpushape.methods import Model
+from gpushape.index.storage.segment import Segment
+from gpushape.index.storage.stored import Stored, damaged
 from gpushape.outputs import CATALOGUE, LOCK, atomic_write, check_outside_indexes
+
+if TYPE_CHECKING:
+    from gpushape.methods import Model
 
 _SEGMENT = re.compile(r"([0-9a-f]{32})\.safetensors|\.?[0-9a-f]+\.partial")
 
@@ -25,7 +28,7 @@ _SEGMENT = re.compile(r"([0-9a-f]{32})\.safetensors|\.?[0-9a-f]+\.partial")
 class Store(ABC):
     label: str
     database: Database | MemoryDatabase
-    _model: tuple[object, Model] | None = None
+    _model: tuple[object, "Model"] | None = None
 
     @contextmanager
     def errors(self) -> Iterator[None]:
@@ -45,8 +48,10 @@ class Store(ABC):
         with self.connected(write) as catalogue, catalogue.transaction(write):
             yield catalogue
 
-    def model(self, catalogue: Catalogue) -> Model:
+    def model(self, catalogue: Catalogue) -> "Model":
         """Loaded again only after an upgrade."""
+        from gpushape.methods import Model
+
         known = self._model
         if known is None or known[0] != (catalogue.format(), catalogue.model_checksum()):
             model = Model.from_bytes(catalogue.model(self.label))
@@ -56,6 +61,18 @@ class Store(ABC):
     def exists(self) -> bool:
         with self.connected() as catalogue:
             return not catalogue.is_blank()
+
+    def require(self) -> None:
+        if not self.exists():
+            raise StorageError(f"there is no index at {self.label}")
+
+    @contextmanager
+    def closed_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.database.close()
+            raise
 
     def create(self, model: bytes) -> None:
         with self.lock(), self.connected(write=True) as catalogue:
@@ -82,9 +99,12 @@ class Store(ABC):
 
 
 class Folder(Store):
+    """Segments that are `mapped` are read without a copy, but that takes torch."""
+
     database: Database
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, mapped: bool = True) -> None:
+        self._mapped = mapped
         self.path = path.absolute()
         self.label = str(path)
         self.database = Database(self.path / CATALOGUE)
@@ -123,14 +143,14 @@ class Folder(Store):
 
     def read(self, name: str) -> Segment:
         try:
-            tensors = load_file(self.path / f"{name}.safetensors")  # mapped, with no handle kept
-            return Segment(name, Stored.from_tensors(tensors))
+            arrays = _OnDisk(self.path / f"{name}.safetensors", "pt" if self._mapped else "np")
+            return Segment(name, Stored(dict(arrays) if self._mapped else arrays))
         except (OSError, RuntimeError, SafetensorError, TypeError, KeyError) as error:
             raise damaged(f"segment {name}", f"cannot be read ({error})") from error
 
     def write(self, name: str, stored: Stored) -> None:
         with atomic_write(self.path / f"{name}.safetensors") as file:
-            file.write(save({key: t.contiguous().numpy() for key, t in stored.tensors().items()}))
+            file.write(save(dict(stored.arrays)))
 
     def sweep(self, keep: Collection[str]) -> None:
         for file in self.path.iterdir():
@@ -145,6 +165,26 @@ class Folder(Store):
                 with suppress(FileNotFoundError):  # a writer has just swept it
                     total += file.stat().st_size
         return total
+
+
+class _OnDisk(Mapping[str, np.ndarray]):
+    """A file's arrays, each read when it is asked for. Unlike NumPy's maps, it holds no handle."""
+
+    def __init__(self, path: Path, framework: str) -> None:
+        self._file = safe_open(path, framework)
+        self._names = self._file.keys()
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return np.asarray(self._file.get_tensor(name))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
 
 
 class Memory(Store):
@@ -173,4 +213,4 @@ class Memory(Store):
         self._segments = {name: self._segments[name] for name in keep}
 
     def size(self) -> int:
-        return sum(stored.nbytes for stored in self._segments.values())
+        return sum(a.nbytes for stored in self._segments.values() for a in stored.arrays.values())

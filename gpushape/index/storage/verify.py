@@ -1,29 +1,28 @@
 """Reads every byte of an index, and checks it against its checksums and its catalogue."""
 
 import numpy as np
-import torch
 
 from gpushape.errors import StorageError
-from gpushape.index.storage.segment import damaged
-from gpushape.index.storage.snapshot import Snapshots
+from gpushape.index.storage.revision import Revisions, Segments
 from gpushape.index.storage.store import Store
+from gpushape.index.storage.stored import damaged
 
 
 def verify(store: Store) -> int:
     """Returns how many shapes were checked. The error has a line for each damaged segment."""
-    # A gallery of its own, which takes nothing on trust from earlier searches.
-    with Snapshots(store, torch.device("cpu")).current() as (catalogue, gallery, _):
+    # Opened afresh, to take nothing on trust from earlier searches.
+    with Revisions(store, Segments).current() as (catalogue, held):
         catalogue.check()
         catalogue.model(store.label)
         faults = []
-        for segment in gallery.segments:
+        for live in held.segments:
             try:
-                segment.segment.checked()
+                live.segment.checked()
             except StorageError as error:
                 faults.append(str(error))
         if faults:
             raise StorageError("\n".join(faults))
-        listed = np.sort(catalogue.keys_where("key", ">=", [0]))
-        if len(listed) != gallery.count or not np.array_equal(listed, gallery.keys()):
+        listed = catalogue.all_keys()
+        if len(listed) != held.count or not np.array_equal(listed, held.keys()):
             raise damaged("its catalogue", "differs from its segments")
-        return gallery.count
+        return held.count

@@ -12,7 +12,7 @@ from gpushape.compute.chunks import chunks
 from gpushape.geometry import Shapes
 from gpushape.index.storage.catalogue import Catalogue
 from gpushape.index.storage.records import FileRecord, origin_of
-from gpushape.index.storage.segment import same_outlines
+from gpushape.index.storage.shapes import same_outlines
 from gpushape.index.storage.store import Store
 from gpushape.index.writing.recovery import CHOICES
 from gpushape.index.writing.sources import is_gone, look_up

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gpushape.geometry import Shapes
 from gpushape.index.results import Summary
 from gpushape.index.storage.records import ShapeRecord
-from gpushape.index.storage.segment import in_format, same_outlines
+from gpushape.index.storage.shapes import in_format, same_outlines
 from gpushape.index.writing.rows import Rows
 from gpushape.index.writing.writer import Writer, read_stored
 from gpushape.io.placement import PLACEMENT

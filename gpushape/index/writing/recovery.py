@@ -18,7 +18,7 @@ import shapely
 from gpushape.errors import InputError
 from gpushape.geometry import Shapes
 from gpushape.index.storage.records import FileRecord, Id
-from gpushape.index.storage.segment import same_outlines
+from gpushape.index.storage.shapes import same_outlines
 from gpushape.index.storage.store import Store
 from gpushape.index.writing.rows import measures_of
 from gpushape.io import Entry, discover, pieces, stream

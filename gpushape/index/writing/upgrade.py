@@ -16,8 +16,9 @@ import xxhash
 from gpushape.errors import StorageError
 from gpushape.index.storage.catalogue import FORMAT
 from gpushape.index.storage.records import MEASURES, SegmentRecord, Staged
-from gpushape.index.storage.segment import Stored, digest, in_format
+from gpushape.index.storage.shapes import in_format
 from gpushape.index.storage.store import Store
+from gpushape.index.storage.stored import Stored
 from gpushape.index.writing.recovery import recovered
 from gpushape.index.writing.writer import changing
 from gpushape.methods import Model
@@ -74,12 +75,12 @@ def _stage(
 ) -> Staged:
     """Removed rows stay in the successor, so that the record's list of them still holds."""
     stored = store.read(record.name).checked()
-    keys, removed = stored.keys.numpy(), np.frombuffer(record.removed, np.int64)
+    keys, removed = stored.keys, np.frombuffer(record.removed, np.int64)
     shapes = in_format(replace(stored.shapes, codes=None, outer_codes=None), FORMAT)
     rows = np.flatnonzero(~shapes.has_margin.numpy() & ~np.isin(keys, removed))
     shapes, measures, lacking = recovered(store, shapes, rows, keys[rows])
     shapes = model.embedding.encode(shapes.to(device)).to("cpu")
-    successor = Stored(stored.keys, digest(shapes), shapes)
+    successor = Stored.of(keys, shapes)
     staged = Staged(record.name, checksum, successor.checksum(), measures.tobytes(), lacking)
     with changing(store) as writer:
         store.write(staged.name, successor)

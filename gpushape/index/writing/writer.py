@@ -3,17 +3,20 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
-from gpushape.geometry import Shapes
 from gpushape.index.storage.catalogue import Catalogue
-from gpushape.index.storage.gallery import SMALL_ROWS, Gallery, LiveSegment, by_segment
 from gpushape.index.storage.records import Id, SegmentRecord
-from gpushape.index.storage.segment import Stored, digest
+from gpushape.index.storage.revision import Segments
+from gpushape.index.storage.segment import SMALL_ROWS, LiveSegment, by_segment
 from gpushape.index.storage.store import Store
-from gpushape.index.writing.rows import Rows
+from gpushape.index.storage.stored import Stored
+
+if TYPE_CHECKING:
+    from gpushape.geometry import Shapes
+    from gpushape.index.writing.rows import Rows
 
 SEGMENT_ROWS = 1 << 16
 
@@ -46,11 +49,11 @@ def compact(store: Store) -> None:
         catalogue.shrink()
 
 
-def read_stored(store: Store, catalogue: Catalogue, keys: Sequence[int]) -> Shapes:
+def read_stored(store: Store, catalogue: Catalogue, keys: Sequence[int]) -> "Shapes":
     """A few rows, without mapping the segments that hold none of them."""
     listed = catalogue.segments()
     needed = [listed[place] for place, _ in by_segment(listed, np.sort(keys))]
-    return Gallery(store, needed, torch.device("cpu")).read(np.array(keys, np.int64))
+    return Segments(store, needed).shapes(np.array(keys, np.int64))
 
 
 class Writer:
@@ -78,7 +81,7 @@ class Writer:
             record = listed[place]._replace(removed=listed[place].removed + run.tobytes())
             self.catalogue.swap_segments([record], [record] if record.live else [])
 
-    def append(self, rows: Rows, chosen: list[int], owners: Sequence[int | None]) -> None:
+    def append(self, rows: "Rows", chosen: list[int], owners: Sequence[int | None]) -> None:
         for start in range(0, len(chosen), SEGMENT_ROWS):
             self._append(rows, chosen[start : start + SEGMENT_ROWS], owners)
 
@@ -90,7 +93,7 @@ class Writer:
         self.store.write(record.name, stored)
         self.catalogue.swap_segments(old, [record])
 
-    def _append(self, rows: Rows, chosen: list[int], owners: Sequence[int | None]) -> None:
+    def _append(self, rows: "Rows", chosen: list[int], owners: Sequence[int | None]) -> None:
         first = self.catalogue.advance("next_key", len(chosen))
         named = ([column[row] for row in chosen] for column in (rows.ids, owners, rows.metadata))
         measures = rows.measures[chosen].T.tolist()
@@ -105,5 +108,5 @@ class Writer:
             absorbed.insert(0, listed.pop())
             size += absorbed[0].live
         shapes = rows.shapes if len(chosen) == len(rows.ids) else rows.shapes[chosen]
-        keys = torch.from_numpy(np.arange(first, first + len(chosen), dtype=np.int64))
-        self.merge(absorbed, Stored(keys, digest(shapes), shapes))
+        keys = np.arange(first, first + len(chosen), dtype=np.int64)
+        self.merge(absorbed, Stored.of(keys, shapes))

@@ -1,0 +1,17 @@
+from . import labels as labels
+from .batches import Batch as Batch
+from .batches import Receipt as Receipt
+from .batches import collate as collate
+from .cutting import pieces as pieces
+from .discovery import ReadOptions as ReadOptions
+from .discovery import Sources as Sources
+from .discovery import discover as discover
+from .entries import Entry as Entry
+from .examination import Examined as Examined
+from .examination import examine as examine
+from .items import Item as Item
+from .items import Skipped as Skipped
+from .loader import ShapeDataset as ShapeDataset
+from .reading import read as read
+from .selection import load as load
+from .streaming import stream as stream
