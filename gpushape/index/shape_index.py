@@ -3,18 +3,19 @@
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 import torch
 from torch import Tensor
 
 from gpushape.compute.devices import choose_device
-from gpushape.errors import InputError, StorageError
+from gpushape.errors import InputError
 from gpushape.geometry import Shapes
 from gpushape.index.analysis.duplicates import THRESHOLD, Duplicate, Rule, find_between, find_within
 from gpushape.index.analysis.outliers import NEIGHBOURS, Outlier, find_outliers
 from gpushape.index.export import Content
-from gpushape.index.given import Given, Ids, Metadata, are_paths, as_id, as_ids
+from gpushape.index.given import Given, Metadata, are_paths
+from gpushape.index.ids import Ids, as_ids
 from gpushape.index.results import Results, Summary, with_fields
 from gpushape.index.searching.filters import allowed_by
 from gpushape.index.searching.grammar import Where
@@ -22,13 +23,12 @@ from gpushape.index.searching.queries import Queries, stored_queries
 from gpushape.index.searching.search import Plan, search
 from gpushape.index.storage.records import FileRecord, Id
 from gpushape.index.storage.snapshot import Snapshots
-from gpushape.index.storage.store import Folder, Memory, Store
-from gpushape.index.storage.verify import verify
+from gpushape.index.storage.store import Folder, Memory
 from gpushape.index.team import Team
+from gpushape.index.upkeep import StoredIndex
 from gpushape.index.writing.adding import add_shapes
 from gpushape.index.writing.ingest import Progress, ingest
 from gpushape.index.writing.upgrade import Upgrade, upgrade
-from gpushape.index.writing.writer import changing, compact
 from gpushape.io import ReadOptions, Sources
 from gpushape.io.fields import MEASURES, SOURCE_ID
 from gpushape.io.memory import AnyShapes, listed
@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
-class ShapeIndex:
+class ShapeIndex(StoredIndex):
     """A searchable collection of shapes. Each change is on disk when its method returns.
 
     Args:
@@ -71,21 +71,19 @@ class ShapeIndex:
         self._team = team or Team(choose_device(device))
         self.device = self._team.device
         self.path = None if path is None else Path(path).expanduser()
-        self._store: Store = Memory() if self.path is None else Folder(self.path)
+        store = Memory() if self.path is None else Folder(self.path)
+        self._snapshots = Snapshots(store, self.device)
+        super().__init__(store, self._snapshots.revisions)
         wanted = None if model is None else as_model(model)
-        try:
-            if not self._store.exists():
-                if not create:
-                    raise StorageError(f"there is no index at {path}")
-                self._store.create((wanted or Model.default()).to_bytes())
+        with store.closed_on_error():
+            if not create:
+                store.require()
+            elif not store.exists():
+                store.create((wanted or Model.default()).to_bytes())
             if self.model != (wanted or self.model):
                 raise InputError(
                     f"the index {path} has another model; name none, or `upgrade` it with this one"
                 )
-        except BaseException:
-            self._store.database.close()
-            raise
-        self._snapshots = Snapshots(self._store, self.device)
 
     @property
     def model(self) -> Model:
@@ -137,13 +135,6 @@ class ShapeIndex:
             progress: Called with the number of shapes handled, and the skips, since its last call.
         """
         return ingest(self._store, sources, options, workers, self._team, progress)
-
-    def remove(self, ids: Ids) -> int:
-        """Removes shapes and returns how many. If an id is unknown, none is removed."""
-        distinct = list(dict.fromkeys(as_ids(ids)))
-        with self._store.lock(), changing(self._store) as writer:
-            writer.remove(distinct)
-        return len(distinct)
 
     def search(
         self,
@@ -212,16 +203,6 @@ class ShapeIndex:
             found = find_outliers(snapshot, count, neighbours or NEIGHBOURS, allowed)
             return with_fields(Outlier, found, dict.fromkeys(("id", "nearest"), snapshot.catalogue))
 
-    def ids(self, where: Where | None = None) -> list[Id]:
-        """The ids of all shapes, or of those that meet a filter, in the order of adding."""
-        with self._snapshots.current() as snapshot:
-            return snapshot.catalogue.ids(snapshot.gallery.keys(allowed_by(where, snapshot)))
-
-    def metadata(self, ids: Ids) -> list[dict[str, Any]]:
-        """The built-in and own fields of each shape."""
-        with self._store.transaction() as catalogue:
-            return [shape.fields() for shape in catalogue.shapes(catalogue.keys(as_ids(ids)))]
-
     def fields(self) -> list[str]:
         """The names of the built-in fields, and of all that any shape has of its own."""
         with self._store.transaction() as catalogue:
@@ -267,11 +248,6 @@ class ShapeIndex:
             Content(snapshot, keys, fields).export(path)
         return len(keys)
 
-    def compact(self) -> None:
-        """Frees the space of removed shapes, and joins small segments."""
-        with self._store.lock():
-            compact(self._store)
-
     def upgrade(
         self, model: ModelLike = None, progress: Callable[[int], None] = lambda shapes: None
     ) -> Upgrade:
@@ -283,46 +259,8 @@ class ShapeIndex:
             self._store, None if model is None else as_model(model), self.device, progress
         )
 
-    def verify(self) -> int:
-        """Checks every byte, and returns the number of shapes. Raises StorageError on damage."""
-        return verify(self._store)
-
-    def info(self) -> dict[str, int]:
-        """How many shapes and segments it holds, its size in bytes, and its format."""
-        with self._snapshots.current() as snapshot:
-            gallery, format = snapshot.gallery, snapshot.catalogue.format()
-        return {
-            "count": gallery.count,
-            "removed": sum(record.rows for record in gallery.records) - gallery.count,
-            "segments": len(gallery.records),
-            "bytes": self._store.size(),
-            "format": format,
-        }
-
-    def close(self) -> None:
-        """Frees its files and memory. It cannot be used afterwards."""
-        self._snapshots.forget()
-        self._store.database.close()
-
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.to_arrow().__arrow_c_stream__(requested_schema)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def __len__(self) -> int:
-        with self._store.connected() as catalogue:
-            return catalogue.count()
-
-    def __contains__(self, id_: object) -> bool:
-        try:
-            with self._store.connected() as catalogue:
-                return bool(catalogue.shapes_called([as_id(id_)]))
-        except InputError:
-            return False
 
     def __repr__(self) -> str:
         return f"<ShapeIndex {self._store.label}, on {self.device}>"

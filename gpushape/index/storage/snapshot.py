@@ -32,6 +32,3 @@ class Snapshots:
     def current(self) -> Iterator[Snapshot]:
         with self.revisions.current() as (catalogue, gallery):
             yield Snapshot(catalogue, gallery, self._store.model(catalogue))
-
-    def forget(self) -> None:
-        self.revisions.forget()
