@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from gpushape.errors import InputError
 from gpushape.outputs import atomic_write, check_output
 from gpushape.tables import as_json, printable, spreadsheet_row
 
@@ -81,9 +82,13 @@ def progress(doing: str) -> Iterator[Callable[[int], None]]:
         yield advance
 
 
-def check_page(path: Path | None) -> None:
+def check_page(path: Path | None, photos: str | None = None) -> None:
     if path:
         check_output(path, ".html", ".htm")
+    elif photos:
+        raise InputError("--photos needs --html")
+    if photos and photos != "none" and not Path(photos).expanduser().is_dir():
+        raise InputError(f"{photos}: no such folder; --photos takes a folder, or none")
 
 
 @contextmanager

@@ -1,8 +1,5 @@
-"""Hands results, with their stored shapes, to the page writer."""
+"""Writes the page of each command, under a line that says what was done."""
 
-from collections.abc import Iterable
-from itertools import groupby, islice
-from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,55 +12,39 @@ if TYPE_CHECKING:
     from gpushape.evaluation import Evaluation
     from gpushape.geometry import Contours
     from gpushape.index import Duplicate, Outlier, Results, ShapeIndex
-    from gpushape.index.storage.records import Id
     from gpushape.tables import RowList
-
-# Beyond these a browser struggles. The printed rows are always complete.
-_SECTIONS = 1000
-_CARDS_A_SECTION = 100
 
 
 def search(
-    path: Path, index: "ShapeIndex", results: "Results", queries: list[list["Tensor"]], method: str
+    path: Path,
+    index: "ShapeIndex",
+    results: "Results",
+    queries: list[list["Tensor"]],
+    method: str,
+    photos: str | None = None,
 ) -> None:
-    sections = []
-    for name, outline, matches in islice(
-        zip(results.queries, queries, results, strict=True), _SECTIONS
-    ):
-        cards = _cards(index, [(match.id, match.distance) for match in matches])
-        sections.append(
-            gpushape.report.Section(
-                _title(name, len(matches)), cards, gpushape.report.Card(name, outline)
-            )
-        )
     summary = f"Nearest of {counted(len(index), 'shape')}, by the {method} method."
-    write_page(
-        path, gpushape.report.gallery_page("Search results", sections, summary + _cut(len(results)))
-    )
+    write_page(path, gpushape.report.search_page(index, results, queries, summary, _from(photos)))
 
 
 def duplicates(
-    path: Path, index: "ShapeIndex", reference: "ShapeIndex", found: "RowList[Duplicate]"
+    path: Path,
+    index: "ShapeIndex",
+    reference: "ShapeIndex",
+    found: "RowList[Duplicate]",
+    photos: str | None = None,
 ) -> None:
-    groups = [list(group) for _, group in groupby(found, attrgetter("original"))]
-    sections = []
-    for group in groups[:_SECTIONS]:
-        [lead] = _cards(reference, [(group[0].original, None)])
-        cards = _cards(index, [(copy.id, copy.distance) for copy in group])
-        sections.append(gpushape.report.Section(_title(lead.id, len(group)), cards, lead))
-    summary = f"{counted(len(found), 'duplicate')} of {counted(len(groups), 'original')}."
-    write_page(
-        path, gpushape.report.gallery_page("Duplicates", sections, summary + _cut(len(groups)))
-    )
+    originals = len({copy.original for copy in found})
+    summary = f"{counted(len(found), 'duplicate')} of {counted(originals, 'original')}."
+    page = gpushape.report.duplicates_page(index, found, reference, summary, _from(photos))
+    write_page(path, page)
 
 
-def outliers(path: Path, index: "ShapeIndex", found: "RowList[Outlier]") -> None:
-    cards = _cards(index, [(outlier.id, outlier.score) for outlier in found])
-    section = gpushape.report.Section(_title("Farthest from their neighbours", len(found)), cards)
-    write_page(
-        path,
-        gpushape.report.gallery_page("Outliers", [section], f"Of {counted(len(index), 'shape')}."),
-    )
+def outliers(
+    path: Path, index: "ShapeIndex", found: "RowList[Outlier]", photos: str | None = None
+) -> None:
+    summary = f"Of {counted(len(index), 'shape')}, those farthest from their neighbours."
+    write_page(path, gpushape.report.outliers_page(index, found, summary, _from(photos)))
 
 
 def evaluation(path: Path, found: "Evaluation", shapes: "Contours", method: str) -> None:
@@ -83,20 +64,5 @@ def evaluation(path: Path, found: "Evaluation", shapes: "Contours", method: str)
     write_page(path, page)
 
 
-def _cards(
-    index: "ShapeIndex", scored: Iterable[tuple["Id", float | None]]
-) -> list["gpushape.report.Card"]:
-    distances = dict(islice(scored, _CARDS_A_SECTION))
-    ids = list(distances)
-    return list(
-        map(gpushape.report.Card, ids, index.rings(ids), distances.values(), index.metadata(ids))
-    )
-
-
-def _title(name: "Id", cards: int) -> str:
-    cut = f" (the first {_CARDS_A_SECTION} of {cards:,})" if cards > _CARDS_A_SECTION else ""
-    return f"{name}{cut}"
-
-
-def _cut(sections: int) -> str:
-    return f" Shows the first {_SECTIONS:,} of {sections:,}." if sections > _SECTIONS else ""
+def _from(photos: str | None) -> str | bool:
+    return photos != "none" and (photos or True)

@@ -18,7 +18,7 @@ OUTLINES = generate(40)
 # The page forbids scripts, so a frame around it does the measuring.
 PROBE = """<iframe src="page.html" width="%d" height="900" style="border:0" onload="
   const page = this.contentDocument, root = page.documentElement;
-  const shape = page.querySelector('use, td path').getBoundingClientRect();
+  const shape = page.querySelector('use').getBoundingClientRect();
   document.body.textContent = JSON.stringify({
     overflow: root.scrollWidth - root.clientWidth,
     injected: page.querySelectorAll('script, img').length,
@@ -34,7 +34,7 @@ def search_page(queries, name="shape.png", matches=10):
         return Card(name, OUTLINES[number % 40], distance, {name: name, "area": 12.5})
 
     sections = [
-        Section(name, [card(query + rank, rank / 9) for rank in range(matches)], lead=card(query))
+        Section(name, [card(query + rank, rank / 9) for rank in range(matches)], [card(query)])
         for query in range(queries)
     ]
     return gallery_page(name, sections, summary=name)
@@ -76,7 +76,7 @@ def test_an_evaluation_fits_the_screen_and_keeps_text_as_text(tmp_path):
 def test_a_shape_is_drawn_once_however_often_it_is_found():
     page = search_page(500)
     assert page.count("<path") == 40
-    assert len(page) < 400 * 11 * 500
+    assert len(page) < 500 * 11 * 500
     assert not re.search(r"https?:|src=|url\(", page)
 
 

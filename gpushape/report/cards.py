@@ -1,0 +1,62 @@
+"""What pages are made of: a card for each shape, and sections of cards."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gpushape.index import ShapeIndex
+from gpushape.index.storage.records import Id
+from gpushape.report.photos import Crop, Photos, Subject, crops_of
+from gpushape.report.svg import Drawn
+
+_CLASS_FIELDS = ("category", "class", "species", "label_name", "label", "cls", "category_id")
+
+
+@dataclass(frozen=True)
+class Card:
+    id: Id
+    outline: Drawn
+    score: float | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    caption: str = ""  # by default, its place in its section
+    crop: Crop | None = None
+    overlay: Drawn | None = None  # another shape, in this one's coordinates
+
+    @property
+    def category(self) -> Any:
+        """A label image's number is already in the id."""
+        found = self._first(*_CLASS_FIELDS)
+        return None if found == self.metadata.get("label") and self._ends_id(found) else found
+
+    @property
+    def image(self) -> Any:
+        number = self._first("image_id")
+        return self._first("image", "file_name") or (number is not None and f"image {number}")
+
+    def _first(self, *names: str) -> Any:
+        return next((self.metadata[n] for n in names if self.metadata.get(n) is not None), None)
+
+    def _ends_id(self, value: Any) -> bool:
+        return str(self.id).endswith(f"#{value}")
+
+
+@dataclass(frozen=True)
+class Section:
+    """Shapes that belong together, after the `leads` that they are to be compared with."""
+
+    title: str
+    cards: Sequence[Card]
+    leads: Sequence[Card] = ()
+    note: str = ""
+
+
+def stored_cards(index: ShapeIndex, ids: Iterable[Id], photos: Photos) -> dict[Id, Card]:
+    """A card for each distinct id. Give a page's ids in one call, the most important first."""
+    distinct = list(dict.fromkeys(ids))
+    columns = index.rings(distinct), index.files(distinct), index.metadata(distinct)
+    subjects = list(map(Subject, *columns))
+    crops = crops_of(subjects, photos)
+    return {
+        id_: Card(id_, subject.shape, metadata=subject.fields, crop=crops.get(place))
+        for place, (id_, subject) in enumerate(zip(distinct, subjects, strict=True))
+    }

@@ -1,0 +1,116 @@
+"""Pages of cards, for what an index has found."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain, groupby, islice
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from gpushape.index import Duplicate, Outlier, Results, ShapeIndex
+from gpushape.report.cards import Card, Section, stored_cards
+from gpushape.report.photos import Photos
+from gpushape.report.rendering import render
+from gpushape.report.svg import Drawn, as_rings
+from gpushape.tables import RowList
+
+# Beyond these a browser struggles.
+_SECTIONS, _CARDS = 1000, 10_000
+_CARDS_A_SECTION = 200
+
+
+def gallery_page(
+    title: str, sections: Sequence[Section], summary: str = "", numbered: bool = True
+) -> str:
+    return render("gallery.html", title, summary, sections=sections, numbered=numbered)
+
+
+def search_page(
+    index: ShapeIndex,
+    results: Results,
+    queries: Sequence[Drawn],
+    summary: str = "",
+    photos: Photos = True,
+) -> str:
+    """Each query, of which `queries` has the rings, and its matches."""
+    found = list(islice(results, _SECTIONS))
+    shown = _shown(found)
+    names = [name if name in index else None for name in results.queries[: len(shown)]]
+    ids = ([name, *(match.id for match in run)] for name, run in zip(names, shown, strict=True))
+    cards, sections = stored_cards(index, (i for i in chain(*ids) if i is not None), photos), []
+    for place, (run, query) in enumerate(zip(shown, queries, strict=False)):
+        name = results.queries[place]
+        lead = Card(name, query, metadata=results.query_metadata[place])
+        if name in cards and _coincide(query, cards[name].outline):  # then it has a photo too
+            lead = cards[name]
+        matches = [_matched(cards[match.id], match, query) for match in run]
+        note = _first(len(run), len(found[place]))
+        sections.append(Section(str(name), matches, [replace(lead, caption="query")], note))
+    return gallery_page("Search results", sections, summary + _cut(len(results)))
+
+
+def duplicates_page(
+    index: ShapeIndex,
+    found: RowList[Duplicate],
+    other: ShapeIndex | None = None,
+    summary: str = "",
+    photos: Photos = True,
+) -> str:
+    """Each original, which is in `other` if that was searched, and its copies."""
+    groups = [list(group) for _, group in groupby(found, attrgetter("original"))]
+    shown = _shown(groups)
+    home = index if other is None else other
+    originals = stored_cards(home, (run[0].original for run in shown), photos)
+    cards = stored_cards(index, (copy.id for copy in chain(*shown)), photos)
+    sections = [
+        Section(
+            str(run[0].original),
+            [replace(cards[copy.id], score=copy.distance, caption="copy") for copy in run],
+            [replace(originals[run[0].original], caption="original")],
+            _first(len(run), len(group)),
+        )
+        for run, group in zip(shown, groups, strict=False)
+    ]
+    return gallery_page("Duplicates", sections, summary + _cut(len(groups)))
+
+
+def outliers_page(
+    index: ShapeIndex, found: RowList[Outlier], summary: str = "", photos: Photos = True
+) -> str:
+    """Each outlier beside its nearest neighbour."""
+    shown = found[:_SECTIONS]
+    cards = stored_cards(index, chain(*((row.id, row.nearest) for row in shown)), photos)
+    sections = [
+        Section(
+            str(rank),
+            [replace(cards[row.nearest], caption="nearest")],
+            [replace(cards[row.id], score=row.score, caption="outlier")],
+        )
+        for rank, row in enumerate(shown, 1)
+    ]
+    return gallery_page("Outliers", sections, summary + _cut(len(found)))
+
+
+def _matched(card: Card, match: Any, query: Drawn) -> Card:
+    return replace(card, score=match.distance)
+
+
+def _coincide(first: Drawn, second: Drawn) -> bool:
+    a, b = as_rings(first)[0], as_rings(second)[0]
+    return a.shape == b.shape and bool(np.abs(a - b).max() <= np.ptp(a, axis=0).max() / 500)
+
+
+def _shown(groups: Sequence[Sequence[Any]]) -> list[Sequence[Any]]:
+    """The first groups, each cut to the greatest length that keeps the page within its cards."""
+    sizes = np.array([len(group) for group in groups[:_SECTIONS]])
+    most = next(n for n in range(_CARDS_A_SECTION, 0, -1) if sizes.clip(max=n).sum() <= _CARDS)
+    return [group[:most] for group in groups[:_SECTIONS]]
+
+
+def _first(shown: int, count: int) -> str:
+    return f"the first {shown} of {count:,}" if shown < count else ""
+
+
+def _cut(sections: int) -> str:
+    return f" Shows the first {_SECTIONS:,} of {sections:,}." if sections > _SECTIONS else ""
