@@ -17,7 +17,6 @@ T = TypeVar("T")
 # Working memory for one tile. A CPU is fastest near its cache, a GPU with few launches.
 CPU_BUDGET = 32 << 20
 GPU_BUDGET = 4 << 30
-_FEWEST_FOR_A_THREAD = 64
 
 
 def tiled(
@@ -68,14 +67,15 @@ def parallel_tiles(
     count: int,
     item_bytes: int | Sequence[int],
     device: torch.device,
+    fewest: int = 64,
 ) -> list[T]:
-    """The same, but on a CPU each thread takes whole tiles.
+    """The same, but on a CPU each thread takes whole tiles, if it gets the `fewest` items.
 
     That suits many short operations, between which torch's own threads would spin and hinder ours.
     """
-    if device.type != "cpu" or count < 2 * _FEWEST_FOR_A_THREAD:
+    if device.type != "cpu" or count < 2 * fewest:
         return tile_results(function, count, item_bytes, device)
-    share = max(-(-count // torch.get_num_threads()), _FEWEST_FOR_A_THREAD)
+    share = max(-(-count // torch.get_num_threads()), fewest)
     return map_in_threads(function, list(tiled(lambda t: t, count, item_bytes, device, share)))
 
 

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gpushape.compute.products import inner_products
+from gpushape.compute.tiling import map_tiles
 
 DIMENSIONS = 128
 CODE_SCALE = 320  # from a unit vector to its int8 code, which then clips at 4.5 deviations
@@ -35,8 +36,24 @@ class Projection:
 
     def __call__(self, features: Tensor) -> Tensor:
         """int8 [B,F] -> unit vectors float64 [B,D]."""
+        return F.normalize(self._centred(features).double())
+
+    def cosines(self, codes: Tensor, features: Tensor, rows: Tensor) -> Tensor:
+        """Roughly, from each of `codes` [M,D] to its own `rows` [M,K] of `features`, projected."""
+
+        def compare(tile: slice) -> Tensor:
+            theirs = (
+                self._centred(features[rows[tile].flatten()]).float().view(*rows[tile].shape, -1)
+            )
+            with torch.autocast(codes.device.type, enabled=False):
+                products = theirs @ F.normalize(codes[tile, :, None].float())
+            return products[..., 0] / theirs.norm(dim=2).clamp(min=1)
+
+        return map_tiles(compare, len(codes), 64 * rows.shape[1] * codes.shape[1], codes.device)
+
+    def _centred(self, features: Tensor) -> Tensor:
         products = inner_products(features, self.matrix.to(features.device))
-        return F.normalize((products - self.centre.to(features.device)).double())
+        return products.sub_(self.centre.to(features.device))
 
     def __eq__(self, other: object) -> bool:
         return self is other or (

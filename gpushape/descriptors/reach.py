@@ -10,17 +10,23 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
+from gpushape.compute.dispatch import accelerated
 from gpushape.compute.tiling import map_tiles
 from gpushape.geometry.lattice import STEP
 
+FADE = 1e-3  # a chord too short to have a direction, at the tip of a needle, fades out
 
+
+@accelerated(
+    "reach", lambda points, count, spans, _: 6e-9 * len(points) * count * len(spans), ("cpu",)
+)
 def reach(points: Tensor, count: int, spans: tuple[int, ...], gain: Tensor) -> Tensor:
     """Lattice points [B,n,2] -> int8 [B,count,4·S] at `count` places along each outline.
 
     `spans` count half the distance between places. Places lie half of it off the start, so that
     `mirrored` gives a mirror image's features. `gain` [B] is the value of a straight walk.
     """
-    smoothing, ends, weights = _plan(points.shape[1], count, spans, points.device)
+    smoothing, ends, weights = plan(points.shape[1], count, spans, points.device)
 
     def describe(tile: slice) -> Tensor:
         x, y = (
@@ -28,8 +34,7 @@ def reach(points: Tensor, count: int, spans: tuple[int, ...], gain: Tensor) -> T
         ).unbind()  # [B,2·count]
         z = torch.complex(x, y)
         tangent = z[:, 0::2].roll(-1, 1) - z[:, 0::2]
-        # A chord too short to have a direction, at the tip of a needle, fades out.
-        length = (tangent.real.square() + tangent.imag.square() + 1e-3).sqrt()
+        length = (tangent.real.square() + tangent.imag.square() + FADE).sqrt()
         frame = tangent.conj() * (gain[tile, None] / length)
         offsets = z.gather(1, ends.expand(len(z), -1)).unflatten(1, (count, 2 * len(spans)))
         local = torch.view_as_real(offsets.sub_(z[:, 1::2, None]).mul_(frame[..., None]))
@@ -46,7 +51,7 @@ def mirrored(features: Tensor) -> Tensor:
 
 
 @lru_cache
-def _plan(
+def plan(
     n: int, count: int, spans: tuple[int, ...], device: torch.device
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The map [n,2·count] to smoothed points, the point that each offset ends at, its weight."""

@@ -97,15 +97,19 @@ def _gains(a: Tensor, b: Tensor) -> Tensor:
     return (FULL_GAIN - cost.clamp_(max=FULL_GAIN).byte()).view(sides, n, -1, n).permute(2, 0, 1, 3)
 
 
-def _rows(gains: Tensor, band: Band) -> Iterator[Tensor]:
-    """[P,sides,n,n] -> the band of each row of G in turn, int16 [2·width+1,starts,P,sides]."""
-    n, device = gains.shape[-1], gains.device
+def banded_cells(n: int, band: Band, device: torch.device) -> Tensor:
+    """[n,2·width+1,starts]: where each cell of G finds its gain among n·n, or n·n off the edge."""
     i = torch.arange(n, device=device)[:, None, None]
     j = i + torch.arange(-band.width, band.width + 1, device=device)[:, None]
     shift = torch.tensor(band.shifts(n), device=device)
-    cells = ((i - shift) % n * n + (j + shift) % n).where((j >= 0) & (j < n), n * n)
+    return ((i - shift) % n * n + (j + shift) % n).where((j >= 0) & (j < n), n * n)
+
+
+def _rows(gains: Tensor, band: Band) -> Iterator[Tensor]:
+    """[P,sides,n,n] -> the band of each row of G in turn, int16 [2·width+1,starts,P,sides]."""
+    cells = banded_cells(gains.shape[-1], band, gains.device)
     table = F.pad(gains.flatten(2).permute(2, 0, 1), (0, 0, 0, 0, 0, 1))  # no gain off the edge
-    row = torch.zeros(*cells.shape[1:], *gains.shape[:2], dtype=torch.int16, device=device)
+    row = torch.zeros(*cells.shape[1:], *gains.shape[:2], dtype=torch.int16, device=gains.device)
     for banded in table[cells]:
         above, row = row, row + banded
         torch.maximum(row[:-1], above[1:], out=row[:-1])

@@ -43,7 +43,7 @@ class Accurate(Method[Viewed]):
 
     @property
     def sees(self) -> tuple[str, ...]:  # type: ignore[override]
-        return ("rings", "pose") if self.model.format > 1 else ()
+        return ("rings", "pose", "margin") if self.model.format > 1 else ()
 
     def accepts_codes_of(self, embedding: Embedding) -> bool:
         return embedding == self.model.embedding

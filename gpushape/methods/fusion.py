@@ -61,9 +61,12 @@ class MarginWeights(NamedTuple):
     cap: float = 1
 
     def factor(self, pairs: Evidence) -> Tensor:
-        apart = (pairs.margin * (1 / self.cap)).clamp(max=1)
+        return self.at(pairs.margin, pairs.sharpness, pairs.compound)
+
+    def at(self, distance: Tensor, sharpness: Tensor, compound: Tensor | float = 0) -> Tensor:
+        apart = (distance * (1 / self.cap)).clamp(max=1)
         change = self.alike - 1 + (self.unlike - self.alike) * apart
-        return 1 + change * pairs.sharpness * (1 - pairs.compound)
+        return 1 + change * sharpness * (1 - compound)
 
 
 class Weights(NamedTuple):

@@ -23,7 +23,7 @@ class Method(ABC, Generic[D]):
     # How an index finds its matches: the nearest codes are the answer, or are a shortlist to
     # re-score, or play no part because every stored shape is described.
     first_stage: ClassVar[Literal["codes", "shortlist", "everything"]] = "shortlist"
-    # Which of "rings", "pose" and "size" it can judge by itself.
+    # Which of "rings", "pose", "size" and "margin" it can judge by itself.
     sees: ClassVar[tuple[str, ...]] = ()
     unrelated: ClassVar[float] = 1.0  # a typical distance between unrelated shapes
     invariance: Invariance

@@ -138,6 +138,8 @@ def _format_1(recipe: dict[str, Any], tensors: dict[str, Tensor]) -> Model:
     scales, deviations = zip(*recipe["deviations"].items(), strict=True)
     embedded, fusion = recipe["embedding"], recipe["fusion"]
     views, gains, penalties, shares = zip(*fusion["views"], strict=True)
+    if fusion["places"] not in range(4, 129, 4):
+        raise ValueError("outlines cannot be aligned at this many places")
     return Model(
         tuple(map(Scale.parse, scales)),
         deviations,

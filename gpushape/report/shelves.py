@@ -26,7 +26,9 @@ class Shelf(ABC):
             self._listed[folder] = {}
             for name in sorted(self._names(folder)):
                 if suffix_of(name) in SUFFIXES and not is_clutter(name):
-                    self._listed[folder].setdefault(name.rpartition(".")[0], []).append(folder / name)
+                    self._listed[folder].setdefault(name.rpartition(".")[0], []).append(
+                        folder / name
+                    )
         return self._listed[folder].get(stem, [])
 
     @abstractmethod

@@ -77,6 +77,14 @@ def test_reach_on_a_circle():
     np.testing.assert_allclose(features[0].float().mean(0), expected.ravel(), atol=2)
 
 
+@pytest.mark.parametrize(("count", "spans"), [(64, (1, 3, 5, 9, 15, 24, 37, 54)), (20, (2, 39))])
+def test_reach_is_the_same_everywhere(count, spans, device, backend, reference):
+    points, gain = on_lattice(generate(50)), torch.linspace(40, 200, 50, dtype=torch.float64)
+    points[0] = 0
+    found = reach(points.to(device), count, spans, gain.to(device))
+    assert torch.equal(found.cpu(), reference(reach, points, count, spans, gain))
+
+
 def test_reach_of_a_mirror_image():
     shapes, gain = generate(5).double(), torch.full((5,), 80.0)
     plain, flipped = (reach(on_lattice(s), 64, (1, 5, 24), gain) for s in (shapes, shapes.flip(2)))

@@ -12,6 +12,7 @@ from gpushape.compute import tiling
 from gpushape.errors import InputError
 from gpushape.index import ShapeIndex
 from gpushape.index.searching import shortlist
+from gpushape.index.searching.descriptions import Descriptions
 from gpushape.index.storage import gallery
 from gpushape.index.writing import writer
 from gpushape.methods import WithClosing, get_method
@@ -96,13 +97,15 @@ def test_the_shortlist_grows_to_find_what_the_nearest_codes_miss(crowd, device, 
 
 def test_the_shortlist_stays_short_when_the_matches_stand_out(crowd, monkeypatch):
     relatives, _ = families(1, 12, seed=7, strength=0.1)
-    index, scored, rescore = ShapeIndex(device="cpu"), [], shortlist.rescore
+    index, scored, scores = ShapeIndex(device="cpu"), [], Descriptions.scores
     index.add([*crowd[0][:900], *relatives.points, *[crowd[1][0]] * 300])
-    monkeypatch.setattr(shortlist, "rescore", lambda *a: scored.append(a[1].numel()) or rescore(*a))
+    monkeypatch.setattr(
+        Descriptions, "scores", lambda *a: scored.append(a[2].numel()) or scores(*a)
+    )
     similar, equal = index.search([relatives.points[0], crowd[1][0]]).ids
     assert set(similar) <= set(range(900, 912))
     assert equal == list(range(912, 922))
-    assert scored == [2 * shortlist.FIRST]
+    assert sum(scored) == 2 * shortlist.FIRST
 
 
 @pytest.mark.parametrize("name", ["fast", "apbap", "accurate"])

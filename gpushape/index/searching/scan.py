@@ -10,7 +10,7 @@ from torch import Tensor
 from gpushape.compute.columns import Columns
 from gpushape.compute.tiling import tiled
 from gpushape.geometry import Shapes
-from gpushape.index.searching.rescore import Descriptions
+from gpushape.index.searching.descriptions import Descriptions
 from gpushape.index.storage.gallery import Allowed, Gallery
 from gpushape.matching.nearest import Nearest
 from gpushape.methods.fast import Fast
@@ -52,17 +52,17 @@ def nearest_codes(
     return Ranking(*nearest.result())
 
 
-def nearest_described(descriptions: Descriptions, keys: Tensor, count: int) -> Ranking:
-    """Describes every one of `keys`, a tile at a time."""
-    queries = len(descriptions.queries)
+def nearest_described(
+    descriptions: Descriptions, queries: Columns, keys: Tensor, count: int
+) -> Ranking:
+    """Describes every one of the ascending `keys`, a tile at a time."""
 
     def best_of(tile: slice) -> Ranking:
-        described, _ = descriptions.of(keys[tile], afresh=True)
-        distances = descriptions.method.distances(described[:queries], described[queries:])
+        distances = descriptions.method.distances(queries, descriptions.of(keys[tile])[0])
         distances, order = distances.sort(dim=1, stable=True)
         return Ranking(distances[:, :count], keys[tile][order[:, :count]])
 
-    best = Ranking.empty(queries, keys.device)
-    for ranking in tiled(best_of, len(keys), DESCRIBED_BYTES + 24 * queries, keys.device):
+    best = Ranking.empty(len(queries), keys.device)
+    for ranking in tiled(best_of, len(keys), DESCRIBED_BYTES + 24 * len(queries), keys.device):
         best = Ranking.merged([best, ranking], count)
     return best

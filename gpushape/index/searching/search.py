@@ -9,13 +9,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gpushape.compute.tiling import tiled
+from gpushape.compute.tiling import parallel_tiles, tiled
 from gpushape.errors import InputError
 from gpushape.geometry import Shapes
+from gpushape.index.searching.descriptions import MOST_KEPT, Descriptions
 from gpushape.index.searching.neighbourhood import widened
-from gpushape.index.searching.rescore import Descriptions, rescore
 from gpushape.index.searching.scan import Ranking, nearest_codes, nearest_described
-from gpushape.index.searching.shortlist import FIRST, Shortlist, pool_size
+from gpushape.index.searching.shortlist import FIRST, WHOLE, Pool, pool_size
 from gpushape.index.storage.gallery import Allowed, Gallery
 from gpushape.index.team import Team
 from gpushape.methods import Method, Model
@@ -26,7 +26,6 @@ from gpushape.options import Rerank, check_choice
 
 DEFAULT_K = 10
 NEIGHBOURHOOD = 150  # how many shapes LCDP diffuses over for a query
-_MOST_KEPT = 8192  # shapes whose descriptions are kept for re-ranking
 _SPARE = 32  # all pairs may be found by products, whose rounding could reorder the last few
 _FIRST_RADIUS_K = 32
 
@@ -83,11 +82,11 @@ class Plan:
             return min(max(self.kept(k), self.shortlist or 0), total)
         return min(self.kept(k) + _SPARE * (self.first_stage == "everything"), total)
 
-    def descriptions(self, queries: Shapes, gallery: Gallery) -> Descriptions:
-        def usable(shapes: Shapes) -> Shapes:
-            return shapes if self.shares_codes else replace(shapes, codes=None, outer_codes=None)
+    def usable(self, shapes: Shapes) -> Shapes:
+        return shapes if self.shares_codes else replace(shapes, codes=None, outer_codes=None)
 
-        return Descriptions(self.method, usable(queries), lambda keys: usable(gallery.read(keys)))
+    def descriptions(self, gallery: Gallery) -> Descriptions:
+        return Descriptions(self.method, lambda keys: self.usable(gallery.read(keys)))
 
 
 def search(gallery: Gallery, team: Team, plan: Plan, queries: Shapes) -> Ranking:
@@ -103,7 +102,7 @@ def search(gallery: Gallery, team: Team, plan: Plan, queries: Shapes) -> Ranking
         count = plan.scanned(k, total)
         query_bytes = count * (20 if plan.adapts else 64)  # most of a pool is never sorted again
         query_bytes += 1 << 12 if plan.first_stage == "codes" else DESCRIBED_BYTES
-        most = _MOST_KEPT // (4 * plan.kept(k)) + 1 if plan.rerank and total > _MOST_KEPT else None
+        most = MOST_KEPT // plan.kept(k) + 1 if plan.rerank and total > MOST_KEPT else None
 
         def top_of(rows: slice) -> Ranking:
             # Each rank scans its shard for all queries, and then refines its share of the queries.
@@ -133,24 +132,41 @@ def _scan(team: Team, gallery: Gallery, plan: Plan, queries: Shapes, count: int)
     if plan.first_stage != "everything":
         return nearest_codes(shard, plan.coder, queries, count, plan.allowed)
     keys: Tensor = torch.from_numpy(shard.keys(plan.allowed)).to(queries.device)
-    return nearest_described(plan.descriptions(queries, shard), keys, count)
+    own = plan.method.describe(plan.usable(queries))
+    return nearest_described(plan.descriptions(shard), own, keys, count)
 
 
 def _refine(
     team: Team, gallery: Gallery, plan: Plan, queries: Shapes, found: Ranking, k: int
 ) -> Ranking:
-    descriptions = plan.descriptions(queries, gallery)
-    if plan.adapts:
-        shortlist = Shortlist(gallery, plan.coder, plan.model, descriptions, found)
-        found = shortlist.scored(plan.first_scored(k), k, keep=bool(plan.rerank))
-    elif plan.first_stage != "codes":
-        found = Ranking(rescore(descriptions, found.keys, keep=bool(plan.rerank)), found.keys)
+    if not len(queries) or (plan.first_stage == "codes" and not plan.rerank):
+        return Ranking(found.distances[:, :k], found.keys[:, :k])
+    own, width = plan.method.describe(plan.usable(queries)), found.keys.shape[1]
+    first = plan.first_scored(k)
+    grows = plan.adapts and width > max(first, WHOLE)
+    descriptions = plan.descriptions(gallery)
     if plan.first_stage != "codes":
-        found = Ranking.best(found.distances, found.keys, plan.kept(k))
+        shared = descriptions.keeping(found.keys, len(queries) * (3 * first if grows else width))
+
+    def refine(rows: slice) -> Ranking:
+        some, nearest = own[rows], found[rows]
+        if not grows:
+            return Ranking.best(shared.scores(some, nearest.keys), nearest.keys, plan.kept(k))
+        model = plan.model if "margin" in plan.method.sees else None
+        pool = Pool.of(nearest, queries[rows], gallery, plan.coder, model)
+        scored = pool.shortlist(lambda asking, keys: shared.scores(some[asking], keys), first, k)
+        return Ranking.best(scored.distances, scored.keys, plan.kept(k))
+
+    if plan.first_stage != "codes":
+        query_bytes = 256 * width + DESCRIBED_BYTES * FIRST // 2
+        found = Ranking.cat(parallel_tiles(refine, len(queries), query_bytes, queries.device, 1))
     if plan.rerank:
         keys = widened(gallery, plan.coder, found.keys, plan.allowed)
-        described, rows = descriptions.of(keys)
-        graphs = torch.cat([torch.arange(len(rows), device=rows.device)[:, None], rows], 1)
-        distances, order = rerank(plan.method, described, graphs).sort(dim=1, stable=True)
+        theirs, rows = descriptions.of(keys)
+        graphs = torch.cat(
+            [torch.arange(len(own), device=rows.device)[:, None], rows + len(own)], 1
+        )
+        distances = rerank(plan.method, own.cat([own, theirs]), graphs)
+        distances, order = distances.sort(dim=1, stable=True)
         found = Ranking(distances, keys.gather(1, order))
     return Ranking(found.distances[:, :k], found.keys[:, :k])

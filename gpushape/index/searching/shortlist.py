@@ -1,94 +1,98 @@
 """A shortlist that grows until no better match is likely to be left out.
 
-The codes give each query a pool of candidates, far too many to re-score. The nearest are scored
-first. A regression on those then tells, from its code and margin, how far away each of the others
-will be, and so which to score next and whether to go on.
+The codes give each query a pool of candidates, far too many to re-score. The nearest by code and
+margin are scored first. A regression on those then tells how far away each of the others will be,
+and so which to score next and whether to go on.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor
 
+from gpushape.compute.columns import Columns
 from gpushape.compute.tiling import map_tiles
-from gpushape.descriptors.projection import CODE_SCALE, to_int8
-from gpushape.index.searching.rescore import Descriptions, rescore
+from gpushape.descriptors.margin import margin_codes
+from gpushape.descriptors.projection import CODE_SCALE
+from gpushape.geometry import Shapes
 from gpushape.index.searching.scan import Ranking
 from gpushape.index.storage.gallery import Gallery
-from gpushape.matching.nearest import paired_code_distances
 from gpushape.methods import Model
 from gpushape.methods.fast import Fast
 
-FIRST = 100  # candidates in the first round; each later one doubles their number
+FIRST = 64  # candidates in the first round, and at least in each later one
 WHOLE = 256  # a pool this small is not worth choosing from
-MISSES = 0.002  # the search ends when it expects to have missed this share of the matches
+MISSES = 0.003  # the search ends when it expects to have missed this share of the matches
 _POOL = 16  # times the square root of the gallery's size
-_SLOPE = 0.6  # distances grow as about this power of the codes'
+_SLOPE = 0.85  # distances grow as about this power of the codes'
 _RIDGE = 0.5
-_MARGIN_GAIN = 3  # so that the ridge hardly holds back the margin's coefficient
+_TREND_GAIN = 2  # so that the ridge hardly holds back what corrects the trend
 
 
 def pool_size(first: int, total: int) -> int:
-    return min(max(8 * first, int(_POOL * total**0.5)), total)
+    return min(max(12 * first, int(_POOL * total**0.5)), total)
 
 
 @dataclass(frozen=True)
-class Shortlist:
-    gallery: Gallery
-    coder: Fast
-    model: Model
-    descriptions: Descriptions
-    pool: Ranking  # [M,P], by the codes
+class Pool(Columns):
+    """What is known of each query's candidates before they are scored."""
 
-    def scored(self, first: int, k: int, keep: bool) -> Ranking:
-        """Candidates for the best `k`, in no order. Shorter lists are filled up with inf."""
-        keys, width = self.pool.keys, self.pool.keys.shape[1]
-        if width <= max(first, WHOLE):
-            return Ranking(rescore(self.descriptions, keys, keep), keys)
-        distances, margins = torch.full_like(self.pool.distances, torch.inf), self._margins()
+    keys: Tensor  # int64 [M,P]
+    codes: Tensor  # int8 [M,P,D]
+    trends: Tensor  # [M,P,2]: what the codes and the margins add to a distance's logarithm
+
+    @classmethod
+    def of(
+        cls, nearest: Ranking, queries: Shapes, gallery: Gallery, coder: Fast, model: Model | None
+    ) -> Self:
+        """Without a `model`, margins play no part."""
+        distinct, places = nearest.keys.unique(return_inverse=True)
+        codes = gallery.gather(distinct, lambda segment: segment.codes(coder))
+        codes = codes.index_select(0, places.flatten()).unflatten(0, places.shape)
+        trend = _SLOPE * _logarithms(nearest.distances, FIRST)
+        factors = torch.ones_like(trend)
+        if model and model.margin and queries.margin is not None:
+            own, sharpness = margin_codes(queries, model.margin)
+            theirs = gallery.gather(distinct, lambda segment: segment.stored.shapes.margin)
+            apart = 1 - model.margin.cosines(own, theirs, places)
+            factors = model.weights.margin.at(apart, sharpness[:, None].float())
+        return cls(nearest.keys, codes, torch.stack([trend, factors.log()], 2))
+
+    def shortlist(self, score: Callable[[Tensor, Tensor], Tensor], first: int, k: int) -> Ranking:
+        """Candidates for the best `k`, in no order. Shorter lists are filled up with inf.
+
+        `score` takes some queries' numbers [m] and their keys [m,n], and gives the distances.
+        """
+        keys, width = self.keys, self.keys.shape[1]
+        distances = torch.full_like(self.trends[..., 0], torch.inf)
         asking = torch.arange(len(keys), device=keys.device)
-        chosen, count = torch.arange(first, device=keys.device).expand(len(keys), -1), 0
-        most = min(max(4 * first, width // 4), width)
+        expected, count = self.trends.sum(2), 0
+        expected[:, :k] = -torch.inf  # so that, of many copies, the earliest are found
+        chosen = expected.topk(first, largest=False, sorted=False).indices
+        most = min(max(6 * first, width // 4), width)
         while len(asking):
             cells = asking[:, None], chosen
-            distances[cells] = rescore(self.descriptions, keys[cells], keep, asking)
+            distances[cells] = score(asking, keys[cells])
             if (count := count + chosen.shape[1]) >= most:
                 break
-            chances = self._log_chances(asking, distances, margins, count, k)
+            chances = self._log_chances(asking, distances, count, k)
             unsure = chances.logsumexp(1) > math.log(MISSES * k)
-            asking, chosen = asking[unsure], chances[unsure].topk(min(count, most - count)).indices
+            more = min(-(-count // (2 * FIRST)) * FIRST, most - count)
+            asking, chosen = asking[unsure], chances[unsure].topk(more, sorted=False).indices
         distances, chosen = distances.topk(count, largest=False, sorted=False)
         return Ranking(distances, keys.gather(1, chosen))
 
-    def _margins(self) -> Tensor:
-        """[M,P]: from 0 for equal margins, to 1 for unrelated ones."""
-        keys, project = self.pool.keys, self.model.margin
-        if project is None or (own := self.descriptions.queries.margin) is None:
-            return torch.zeros_like(self.pool.distances)
-
-        def compare(tile: slice) -> Tensor:
-            distinct, places = keys[tile].unique(return_inverse=True)
-            theirs = self.gallery.gather(distinct, lambda segment: segment.stored.shapes.margin)
-            a, b = to_int8(project(own[tile])), to_int8(project(theirs))
-            return paired_code_distances(a, b, places)
-
-        apart = map_tiles(compare, len(keys), 2048 * keys.shape[1], keys.device)
-        return apart.div_(self.model.weights.margin.cap).clamp_(max=1)
-
-    def _log_chances(
-        self, asking: Tensor, distances: Tensor, margins: Tensor, count: int, k: int
-    ) -> Tensor:
+    def _log_chances(self, asking: Tensor, distances: Tensor, count: int, k: int) -> Tensor:
         """For some queries, that each unscored candidate beats the k-th of the `count` scored."""
 
         def judge(tile: slice) -> Tensor:
             rows = asking[tile]
-            distinct, places = self.pool.keys[rows].unique(return_inverse=True)
-            codes = self.gallery.gather(distinct, lambda segment: segment.codes(self.coder))
-            margin = margins[rows, :, None] * (_MARGIN_GAIN * CODE_SCALE)
-            features = torch.cat([codes[places], margin], 2).mul_(1 / CODE_SCALE)
+            trends, trend = self.trends[rows], self.trends[rows].sum(2)
+            features = torch.cat([self.codes[rows], trends * (_TREND_GAIN * CODE_SCALE)], 2)
             known, scored = distances[rows].topk(count, largest=False)
-            trend = _SLOPE * _logarithms(self.pool.distances[rows], count)
             targets = _logarithms(known, count)
             expected, error = _regress(features, scored, targets - trend.gather(1, scored))
             chances = torch.special.log_ndtr((targets[:, k - 1, None] - trend - expected) / error)
@@ -109,7 +113,7 @@ def _regress(features: Tensor, known: Tensor, targets: Tensor) -> tuple[Tensor, 
     centre, mean = x.mean(1, keepdim=True), y.mean(1, keepdim=True)
     x, y = x - centre, y - mean
     gram = x.mT @ x
-    ridge = _RIDGE * torch.eye(gram.shape[1]).to(gram)
+    ridge = _RIDGE * CODE_SCALE**2 * torch.eye(gram.shape[1]).to(gram)
     inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram + ridge))
     slopes = inverse @ (x.mT @ y)
     # What is left unexplained, allowing for the freedom that the fit has used.
