@@ -1,8 +1,8 @@
 """Exact contour tracing for a batch of masks, without a sequential walk.
 
-Each run of foreground in a row ends in two vertical cracks. The outline runs up the left one and
-down the right one, and every crack has exactly one successor. Pointer jumping then tells each
-crack its loop and its place on it. Foreground is 8-connected.
+The outline runs up the crack at the left end of each run and down the one at its right, and every
+crack has exactly one successor. Pointer jumping then tells each crack its loop and its place on it.
+Foreground is 8-connected.
 """
 
 from typing import NamedTuple
@@ -13,19 +13,13 @@ from torch import Tensor
 from gpushape.compute.dispatch import accelerated
 from gpushape.compute.ragged import Ragged
 from gpushape.compute.tiling import parallel_tiles
-from gpushape.geometry.arrays import (
-    ArrayLike,
-    Arrays,
-    as_arrays,
-    device_of,
-    foreground,
-    joined_foreground,
-)
+from gpushape.geometry.arrays import ArrayLike, Arrays, as_arrays, device_of
 from gpushape.geometry.contours import POINTS, Contours
+from gpushape.geometry.cracks import LOW_HALF, count_cracks, cracks_of_runs, find_cracks
 from gpushape.geometry.resample import sample_main, sampling_bytes
 from gpushape.geometry.rings import NOISE, Found, sample_others
 
-_SAMPLING = 251
+_CRACK_BYTES = 100  # of working memory
 
 
 class Loops(NamedTuple):
@@ -57,17 +51,14 @@ def trace_parts(batch: Arrays, points: int, margin: bool, whole: bool) -> Contou
     device, spent = device_of(batch), sampling_bytes(points, margin)
 
     def trace_tile(tile: slice) -> Contours:
-        if isinstance(batch, Tensor):
-            pixels = foreground(batch[tile], tile.start).flatten()
-            sizes = torch.tensor(batch.shape[1:]).repeat(tile.stop - tile.start, 1)
+        masks = batch[tile]
+        if isinstance(masks, Tensor):
+            sizes = torch.tensor(masks.shape[1:]).repeat(len(masks), 1)
         else:
-            pixels = joined_foreground(batch[tile], tile.start, device)
-            sizes = torch.tensor([n for mask in batch[tile] for n in mask.shape], dtype=torch.int64)
-        loops = find_loops(pixels.contiguous(), sizes.view(-1, 2).to(device), whole)
-        main, valid = sample_main(loops.main, points, margin), loops.area > 0
-        others, counted = sample_others(loops.others, main.perimeter), loops[3:]
-        measures = valid, loops.area.double(), main.perimeter, *counted
-        return Contours(main.points, *measures, others, valid.clone(), main.margin)
+            sizes = torch.tensor([n for mask in masks for n in mask.shape], dtype=torch.int64)
+        sizes = sizes.view(-1, 2).to(device)
+        loops = find_loops(sizes, find_cracks(sizes, masks, tile.start), whole)
+        return _sampled(loops, points, margin)
 
     item_bytes: int | list[int]
     if isinstance(batch, Tensor):
@@ -77,21 +68,36 @@ def trace_parts(batch: Arrays, points: int, margin: bool, whole: bool) -> Contou
     return Contours.cat(parallel_tiles(trace_tile, len(batch), item_bytes, device))
 
 
-def _seconds(pixels: Tensor, sizes: Tensor, whole: bool) -> float:
-    """Noisy masks cost by their cracks, which a sample of the pixels counts."""
-    cracks = _SAMPLING * int((pixels[:-1:_SAMPLING] ^ pixels[1::_SAMPLING]).count_nonzero())
-    return 1e-9 * len(pixels) + 2e-7 * cracks
+def trace_runs(sizes: Tensor, runs: Ragged[Tensor], whole: bool) -> Contours:
+    """The same for masks of these (height, width) [B,2], without painting them.
+
+    Each comes as the starts and stops of its runs, in pixels counted down the columns.
+    """
+    counts = count_cracks(sizes, runs)
+
+    def trace_tile(tile: slice) -> Contours:
+        cracks = cracks_of_runs(sizes[tile], runs[tile], counts[tile])
+        return _sampled(find_loops(sizes[tile], cracks, whole), POINTS, margin=True)
+
+    item_bytes = (_CRACK_BYTES * counts + sampling_bytes(POINTS, margin=True)).tolist()
+    return Contours.cat(parallel_tiles(trace_tile, len(sizes), item_bytes, sizes.device))
 
 
-@accelerated("trace", _seconds, ("cpu",))
-def find_loops(pixels: Tensor, sizes: Tensor, whole: bool) -> Loops:
-    """Masks laid end to end as bool [T], with their (height, width) [B,2]."""
+def _sampled(loops: Loops, points: int, margin: bool) -> Contours:
+    main, valid = sample_main(loops.main, points, margin), loops.area > 0
+    others, counted = sample_others(loops.others, main.perimeter), loops[3:]
+    measures = valid, loops.area.double(), main.perimeter, *counted
+    return Contours(main.points, *measures, others, valid.clone(), main.margin)
+
+
+@accelerated("trace", lambda sizes, cracks, whole: 2e-7 * len(cracks.values), ("cpu",))
+def find_loops(sizes: Tensor, cracks: Ragged[Tensor], whole: bool) -> Loops:
+    """From the cracks of masks with these (height, width) [B,2]."""
     masks = len(sizes)
-    mask, x, y = _cracks(pixels, sizes)  # [C] each; even cracks are left ends, odd ones right ends
+    mask, x, y = cracks.rows(), cracks.values & LOW_HALF, cracks.values >> 32  # [C] each
     crack = torch.arange(len(x), device=x.device)
     downward = (crack & 1) * 2 - 1
-    first_crack = torch.searchsorted(mask, torch.arange(masks + 1, device=x.device))
-    most_cracks = int(first_crack.diff().amax()) if masks else 0
+    most_cracks = int(cracks.counts.amax()) if masks else 0
     successor = _successors(mask, x, y, sizes)
     leader, to_leader = _jump(successor, most_cracks)
 
@@ -119,8 +125,8 @@ def find_loops(pixels: Tensor, sizes: Tensor, whole: bool) -> Loops:
     touches = torch.zeros_like(length).index_add_(0, loop, on_frame.long())
 
     def vertices(loops: Tensor) -> Tensor:
-        cracks = ordered[loops[loop[ordered]]]
-        return _midpoints(x[cracks], y[cracks], x[successor[cracks]], downward[cracks])
+        on = ordered[loops[loop[ordered]]]
+        return _midpoints(x[on], y[on], x[successor[on]], downward[on])
 
     further = kept & ~chosen
     rows = further.nonzero()[:, 0]
@@ -133,28 +139,6 @@ def find_loops(pixels: Tensor, sizes: Tensor, whole: bool) -> Loops:
         parts=per_mask(large & (enclosed > 0)),
         touches_border=per_mask(touches * kept) > 0,
     )
-
-
-def _cracks(pixels: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The mask, x and y of both ends of every run, in reading order. Crack x is left of pixel x."""
-    heights, widths = sizes[:, 0] * (sizes[:, 1] > 0), sizes[:, 1]
-    row_mask = torch.repeat_interleave(heights)
-    row_end = widths[row_mask].cumsum(0)
-    row_start = row_end - widths[row_mask]
-
-    changes = torch.empty_like(pixels)
-    torch.logical_xor(pixels[1:], pixels[:-1], out=changes[1:])
-    changes[row_start] = pixels[row_start]
-    at = changes.nonzero()[:, 0]
-    opens = pixels[at].nonzero()[:, 0]
-    start = at[opens]
-    row = torch.searchsorted(row_end, start, right=True)
-    stop = torch.cat([at, row_end[-1:]])[opens + 1].minimum(row_end[row])
-
-    mask = row_mask[row]
-    x = torch.stack([start, stop], 1) - row_start[row, None]
-    y = row - (heights.cumsum(0) - heights)[mask]
-    return mask.repeat_interleave(2), x.flatten(), y.repeat_interleave(2)
 
 
 def _successors(mask: Tensor, x: Tensor, y: Tensor, sizes: Tensor) -> Tensor:
@@ -179,7 +163,7 @@ def _jump(successor: Tensor, longest: int) -> tuple[Tensor, Tensor]:
     for doubling in range(longest.bit_length()):
         best = best.minimum(best[successor].add_(1 << doubling))
         successor = successor[successor]
-    return best >> 32, best & 0xFFFFFFFF
+    return best >> 32, best & LOW_HALF
 
 
 def _outer_loop_of(leaders: Tensor, loop: Tensor) -> Tensor:

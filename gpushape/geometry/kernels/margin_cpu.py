@@ -40,6 +40,7 @@ def _count(points: Array, units: Array, places: Array, votes: Array) -> None:
     line = np.empty(MARGIN_POINTS + 2 * LEAD + 2)
     smooth = np.empty((2, STRIDE, CORNERS + 2 * LEAD // STRIDE))
     angles = np.empty((len(SPANS), CORNERS), int32)
+    tallies = np.empty((len(SPANS), BINS), np.int64)  # by lower bin: how many << 32 | their places
     for item in range(len(points)):
         for axis in range(2):
             first, unit = points[item, 0, axis], units[item]
@@ -60,11 +61,16 @@ def _count(points: Array, units: Array, places: Array, votes: Array) -> None:
                 ax, ay, bx, by = x1[i] - x0[i], y1[i] - y0[i], x2[i] - x1[i], y2[i] - y1[i]
                 along, across = (ax * bx + ay * by) * scale, (ax * by - ay * bx) * scale
                 found[i] = direction(int32(np.rint(along)), int32(np.rint(across)))
+        tallies[:] = 0
         for i in range(CORNERS):
             for nth in range(len(SPANS)):
                 place = places[np.uint32(angles[nth, i] + TURN // 2)]
-                low, past = np.uint32(place >> VOTE_BITS), place & ((1 << VOTE_BITS) - 1)
-                votes[item, nth, low] += (1 << VOTE_BITS) - past
+                tallies[nth, np.uint32(place >> VOTE_BITS)] += (1 << 32) + place
+        for nth in range(len(SPANS)):
+            for low in range(BINS):
+                shares = tallies[nth, low] >> 32 << VOTE_BITS
+                past = (tallies[nth, low] & 0xFFFFFFFF) - shares * low
+                votes[item, nth, low] += shares - past
                 votes[item, nth, low + 1] += past
 
 

@@ -1,8 +1,12 @@
-"""Resampling on the CPU: one ring at a time, while it is in the cache."""
+"""Resampling on the CPU: one ring at a time, while it is in the cache.
+
+Indices are unsigned, since Numba checks signed ones for counting from the end.
+"""
 
 import numba
 import numpy as np
 import torch
+from numpy import uint64
 from torch import Tensor
 
 from gpushape.compute.threads import in_threads
@@ -12,89 +16,126 @@ Array = np.ndarray
 
 
 def sample_rings(vertices: Tensor, bounds: Tensor, points: int) -> tuple[Tensor, Tensor, Tensor]:
-    rings, limits = len(bounds) - 1, bounds.numpy()
-    z = np.ascontiguousarray(vertices.numpy(), np.float64).view(np.complex128)[:, 0]
-    samples, area, perimeter = np.zeros((rings, points), complex), np.zeros(rings), np.zeros(rings)
+    rings, limits, given = len(bounds) - 1, bounds.numpy(), vertices.numpy().ravel()
+    samples, area, perimeter = np.empty((rings, points), complex), np.zeros(rings), np.zeros(rings)
 
     def run(tile: slice) -> None:
-        _sample(z, limits[tile.start : tile.stop + 1], samples[tile], area[tile], perimeter[tile])
+        own = limits[tile.start : tile.stop + 1]
+        _sample(given, own, samples[tile], area[tile], perimeter[tile])
 
     in_threads(run, rings, grain=64)
-    sampled = torch.view_as_real(torch.from_numpy(samples))
+    sampled = torch.from_numpy(samples.view(np.float64).reshape(rings, points, 2))
     return sampled, torch.from_numpy(area), torch.from_numpy(perimeter)
 
 
 @numba.njit(nogil=True, cache=True, error_model="numpy")
 def _sample(vertices: Array, bounds: Array, samples: Array, areas: Array, lengths: Array) -> None:
     for ring in range(len(samples)):
-        size = bounds[ring + 1] - bounds[ring]
-        if size == 0:
-            continue
-        origin = vertices[bounds[ring]]
-        z, reached = np.empty(size + 1, np.complex128), np.empty(size + 1)
+        given = vertices[2 * bounds[ring] : 2 * bounds[ring + 1]]
+        size = len(given) // 2
+        origin = complex(np.float64(given[0]), np.float64(given[1])) if size else 0j
+        x, y, reached = np.empty(size + 1), np.empty(size + 1), np.empty(size + 1)
         for vertex in range(size):
-            z[vertex] = vertices[bounds[ring] + vertex] - origin
-        z[size], reached[0] = 0, 0
-        area, perimeter, centroid = 0.0, 0.0, 0j
-        for vertex in range(size):
-            edge = z[vertex + 1] - z[vertex]
-            length = np.sqrt(_squared(edge))
-            area += z[vertex].real * edge.imag - z[vertex].imag * edge.real
-            centroid += _scaled(z[vertex] + z[vertex + 1], length)
-            perimeter += length
-            reached[vertex + 1] = perimeter
-        areas[ring], lengths[ring] = abs(area) / 2, perimeter
-        if not 0 < perimeter < np.inf:
+            x[vertex] = given[2 * vertex] - origin.real
+            y[vertex] = given[2 * vertex + 1] - origin.imag
+        x[size] = y[size] = 0
+        area, centroid = _measure(x, y, reached)
+        areas[ring], lengths[ring] = abs(area) / 2, reached[size]
+        if 0 < reached[size] < np.inf:
+            heading = -reached[size] if area < 0 else reached[size]
+            start = reached[_start(x, y, reached, centroid, heading)]
+            _space(x, y, reached, start, heading, origin, samples[ring])
+        else:
             samples[ring] = origin
-            continue
-        heading = -perimeter if area < 0 else perimeter
-        on = _start(z, reached, _scaled(centroid, 0.5 / perimeter), heading)
-        start, step = reached[on], heading / samples.shape[1]
-        for sample in range(samples.shape[1]):
-            arc = _wrapped(start + step * sample, perimeter)
-            while not reached[on] <= arc < reached[on + 1]:
-                on += 1 if step > 0 else -1
-                on = 0 if on == size else size - 1 if on < 0 else on
-            samples[ring, sample] = origin + _between(z, reached, on, arc)
 
 
 @numba.njit(nogil=True, cache=True, error_model="numpy")
-def _start(z: Array, reached: Array, centroid: complex, heading: float) -> int:
-    farthest, best, start = 0.0, -1.0, 0
-    for vertex in range(len(z) - 1):
-        farthest = max(farthest, _squared(z[vertex] - centroid))
-    for vertex in range(len(z) - 1):
-        if _squared(z[vertex] - centroid) < farthest * (1 - TIE):
+def _measure(x: Array, y: Array, reached: Array) -> tuple[float, complex]:
+    """Fills in the arc length at each vertex. Returns twice the signed area, and the centroid."""
+    for vertex in range(len(x) - 1):  # apart from the sums, so that it vectorises
+        reached[vertex] = np.sqrt(
+            (x[vertex + 1] - x[vertex]) ** 2 + (y[vertex + 1] - y[vertex]) ** 2
+        )
+    area = perimeter = across = down = 0.0
+    for vertex in range(len(x) - 1):
+        length, reached[vertex] = reached[vertex], perimeter
+        area += x[vertex] * (y[vertex + 1] - y[vertex]) - y[vertex] * (x[vertex + 1] - x[vertex])
+        across += (x[vertex] + x[vertex + 1]) * length
+        down += (y[vertex] + y[vertex + 1]) * length
+        perimeter += length
+    reached[-1] = perimeter
+    return area, complex(across * (0.5 / perimeter), down * (0.5 / perimeter))
+
+
+@numba.njit(nogil=True, cache=True, error_model="numpy")
+def _start(x: Array, y: Array, reached: Array, centroid: complex, heading: float) -> int:
+    radii = np.empty(len(x) - 1)
+    for vertex in range(len(radii)):
+        radii[vertex] = _squared(complex(x[vertex], y[vertex]) - centroid)
+    # Positive floats sort as their bits do, and a search among integers vectorises.
+    bits, highest = radii.view(np.int64), 0
+    for vertex in range(len(bits)):
+        highest = max(highest, bits[vertex])
+    tied, best, start = np.int64(highest).view(np.float64) * (1 - TIE), -1.0, 0
+    for vertex in range(len(radii)):
+        if radii[vertex] < tied:
             continue
         merit = 0.0
         for share, weight in ((PROBE, LEAN), (-PROBE, 1.0)):
             arc = _wrapped(reached[vertex] + heading * share, reached[-1])
-            on, beyond = 0, len(z) - 1
-            while beyond - on > 1:
-                middle = (on + beyond) // 2
-                on, beyond = (middle, beyond) if reached[middle] <= arc else (on, middle)
-            merit += weight * _squared(_between(z, reached, on, arc) - centroid)
+            merit += weight * _squared(_at(x, y, reached, _edge(reached, arc), arc) - centroid)
         if merit * (1 - 1e-10) > best:
             best, start = merit, vertex
     return start
 
 
-@numba.njit(error_model="numpy")
-def _between(z: Array, reached: Array, on: int, arc: float) -> complex:
-    return z[on] + _scaled(z[on + 1] - z[on], (arc - reached[on]) / (reached[on + 1] - reached[on]))
+@numba.njit(nogil=True, cache=True, error_model="numpy")
+def _space(
+    x: Array, y: Array, reached: Array, start: float, heading: float, origin: complex, out: Array
+) -> None:
+    """Walking from edge to edge would mispredict a branch at most samples, so a table guesses."""
+    count, perimeter = len(out), reached[-1]
+    step, density = heading / count, count / perimeter
+    slot = int(start * density)  # slots are a step apart, and one lies at the start
+    lead = 1 - (start * density - slot)
+    edges = np.zeros(count + 2, np.uint32)
+    for vertex in range(len(x) - 1):
+        edges[uint64(min(int(reached[vertex] * density + lead), count))] = vertex
+    last = np.uint32(0)
+    for place in range(count):
+        edges[place] = last = max(last, edges[place])
+    slot, onward = min(slot, count - 1), 1 if step > 0 else -1
+    for sample in range(count):
+        arc, on = _wrapped(start + step * sample, perimeter), uint64(edges[uint64(slot)])
+        if not reached[on] <= arc < reached[on + uint64(1)]:
+            on = _edge(reached, arc)
+        out[sample] = origin + _at(x, y, reached, on, arc)
+        slot += onward
+        slot = 0 if slot == count else count - 1 if slot < 0 else slot
 
 
-@numba.njit
+@numba.njit(inline="always")
+def _edge(reached: Array, arc: float) -> uint64:
+    on, beyond = 0, len(reached) - 1
+    while beyond - on > 1:
+        middle = (on + beyond) // 2
+        on, beyond = (middle, beyond) if reached[middle] <= arc else (on, middle)
+    return uint64(on)
+
+
+@numba.njit(inline="always")
+def _at(x: Array, y: Array, reached: Array, on: uint64, arc: float) -> complex:
+    end = on + uint64(1)
+    share = (arc - reached[on]) / (reached[end] - reached[on])
+    return complex(x[on] + (x[end] - x[on]) * share, y[on] + (y[end] - y[on]) * share)
+
+
+@numba.njit(inline="always")
 def _wrapped(arc: float, perimeter: float) -> float:
-    arc += perimeter * (arc < 0)
-    return arc - perimeter * (arc >= perimeter)
+    arc = arc + perimeter if arc < 0 else arc
+    return arc - perimeter if arc >= perimeter else arc
 
 
-@numba.njit
-def _scaled(z: complex, factor: float) -> complex:
-    return complex(z.real * factor, z.imag * factor)
-
-
-@numba.njit
+@numba.njit(inline="always")
 def _squared(z: complex) -> float:
     return z.real * z.real + z.imag * z.imag
