@@ -10,7 +10,7 @@ from gpushape.geometry import Contours, resample
 from gpushape.io.entries import Entry
 from gpushape.io.fields import shape_table
 from gpushape.io.items import Item, Skipped
-from gpushape.io.reading import read
+from gpushape.io.reading import read_unpainted
 from gpushape.io.tracing import trace_items
 from gpushape.options import ReadOptions
 from gpushape.tables import Table, Tabular
@@ -67,7 +67,7 @@ def read_batch(
     batch, counts, skips = _collate(
         (place, found)
         for place, entry in enumerate(entries)
-        for found in (read(entry, options) if isinstance(entry, Entry) else [entry])
+        for found in (read_unpainted(entry, options) if isinstance(entry, Entry) else [entry])
     )
     for place, entry in enumerate(entries):
         if isinstance(entry, Entry):
@@ -110,4 +110,6 @@ def _collate(
 
 
 def _bytes_of(numbered: tuple[int, Item | Skipped]) -> int:
-    return numbered[1].shape.nbytes if isinstance(numbered[1], Item) else 0
+    if isinstance(item := numbered[1], Skipped):
+        return 0
+    return (item.runs.ends if item.runs else item.shape).nbytes

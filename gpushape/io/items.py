@@ -1,12 +1,13 @@
 """What readers yield."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from gpushape.errors import InputError
 from gpushape.io.limits import MAX_VERTICES, check_limit
+from gpushape.io.parsing.runs import Runs
 
 
 class Item(NamedTuple):
@@ -20,10 +21,18 @@ class Item(NamedTuple):
     others: Sequence[tuple[np.ndarray, float]] = ()  # an outline's other rings, with signed areas
     whole: bool = True  # otherwise only its largest part counts
     grid: tuple[float, complex] | None = None  # a drawing's pixel size, and its first's x + iy
+    runs: Runs | None = None  # a mask that only `painted` puts in `shape`, as tracing needs none
 
     @property
     def is_mask(self) -> bool:
         return self.shape.dtype == np.bool_
+
+    def painted(self) -> Self:
+        if not self.runs:
+            return self
+        mask, (left, top) = self.runs.painted()
+        offset = self.offset[0] + left, self.offset[1] + top
+        return self._replace(shape=mask, offset=offset, runs=None)
 
 
 class Skipped(NamedTuple):

@@ -15,6 +15,12 @@ from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 
 def read(entry: Entry, options: ReadOptions = DEFAULT_OPTIONS) -> Iterator[Item | Skipped]:
     """Yields the entry's shapes, and whatever had to be left out. Bad content never raises."""
+    for found in read_unpainted(entry, options):
+        yield found.painted() if isinstance(found, Item) else found
+
+
+def read_unpainted(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
+    """The same for tracing, which takes run lengths as they are."""
     found = None
     try:
         if entry.read:

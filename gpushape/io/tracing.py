@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gpushape.compute.ragged import Ragged
 from gpushape.geometry import POINTS, Contours, resample
 from gpushape.geometry.arrays import as_arrays
 from gpushape.geometry.resample import with_rings
-from gpushape.geometry.trace import trace_parts
+from gpushape.geometry.trace import trace_parts, trace_runs
 from gpushape.io.items import Item
 
 
@@ -18,7 +19,7 @@ def trace_items(items: Sequence[Item]) -> tuple[Contours, int]:
     """One row an item, in the coordinates of its source, and how many left other parts out."""
     kinds = defaultdict(list)
     for row, item in enumerate(items):
-        kinds[item.is_mask, item.whole].append(row)
+        kinds[item.is_mask, item.runs is None, item.whole].append(row)
     contours = Contours.cat(
         [_traced([items[r] for r in rows]) for rows in kinds.values()] or [resample([])]
     )
@@ -27,8 +28,8 @@ def trace_items(items: Sequence[Item]) -> tuple[Contours, int]:
 
     # NumPy is slow along an axis of two, so the points are moved as complex numbers.
     offsets, others = np.array([complex(*item.offset) for item in items]), contours.others
-    contours.points.numpy().view(np.complex128)[..., 0] += offsets[:, None]
-    if len(others.values):
+    if offsets.any():
+        contours.points.numpy().view(np.complex128)[..., 0] += offsets[:, None]
         owners = others.rows()[others.values.rows()].numpy()
         others.values.values.numpy().view(np.complex128)[:, 0] += offsets[owners]
     columns = {name: c.numpy() for name, c in vars(contours).items() if isinstance(c, Tensor)}
@@ -54,6 +55,10 @@ def _to_units(contours: Contours, row: int, size: float, first: complex) -> None
 
 
 def _traced(alike: list[Item]) -> Contours:
+    if runs := [item.runs for item in alike if item.runs]:
+        ends = np.array([len(r.ends) for r in runs]), np.concatenate([r.ends for r in runs])
+        sizes = torch.from_numpy(np.array([(r.height, r.width) for r in runs]))
+        return trace_runs(sizes, Ragged(*map(torch.from_numpy, ends)), alike[0].whole)
     shapes = as_arrays([item.shape for item in alike])
     if alike[0].is_mask:
         return trace_parts(shapes, POINTS, margin=True, whole=alike[0].whole)

@@ -199,3 +199,12 @@ def test_one_row_is_still_a_batch(row):
     contours = trace([spiral(size) for size in (9, 11, 13)])
     assert torch.equal(contours[row].points, contours.points[1:2])
     assert contours[row].area.shape == (1,)
+
+
+@pytest.mark.parametrize("width", [1, 63, 64, 65, 128, 129])
+def test_rows_of_any_width_keep_their_ends(reference, width):
+    masks = torch.rand(5, 9, width, generator=torch.Generator().manual_seed(width)) < 0.7
+    masks[0], masks[1, :, -1] = True, True
+    expected = reference(trace, masks)
+    assert_same(trace(masks), expected)
+    assert_same(trace([*(masks * 128).byte()]), expected)

@@ -70,7 +70,7 @@ def _of_rows(
         for x in range(0, width, 64):
             at, within = row * width + x, ~uint64(0) >> uint64(max(x + 64 - width, 0))
             if at + 64 <= len(pixels):
-                bits = _nonzero_bits(pixels, at)
+                bits: Any = _nonzero_bits(pixels, at)  # type: ignore[call-arg]
             else:
                 bits = uint64(0)
                 for bit in range(len(pixels) - at):
@@ -139,14 +139,18 @@ def _unlike_their_left(ends: Array, height: int) -> Array:
     stretches, found = np.empty((len(ends), 2), np.int64), 0
     here = left = 0  # among the ends, and among the same moved a column on
     for _ in range(len(ends)):
-        next_left = ends[uint64(left)] + height
-        if here + 1 < len(ends) and ends[uint64(here + 1)] <= next_left:
-            start, stop, here = ends[uint64(here)], ends[uint64(here + 1)], here + 2
-        elif here == len(ends) or ends[uint64(left + 1)] + height < ends[uint64(here)]:
-            start, stop, left = next_left, ends[uint64(left + 1)] + height, left + 2
+        if _end(ends, here + 1) <= _end(ends, left) + height:
+            start, stop, here = _end(ends, here), _end(ends, here + 1), here + 2
+        elif _end(ends, left + 1) + height < _end(ends, here):
+            start, stop, left = _end(ends, left) + height, _end(ends, left + 1) + height, left + 2
         else:
-            start, stop = min(ends[uint64(here)], next_left), max(ends[uint64(here)], next_left)
-            here, left = here + 1, left + 1
+            own, moved = _end(ends, here), _end(ends, left) + height
+            start, stop, here, left = min(own, moved), max(own, moved), here + 1, left + 1
         stretches[uint64(found), 0], stretches[uint64(found), 1] = start, stop
         found += start < stop
     return stretches[:found]
+
+
+@numba.njit(inline="always")
+def _end(ends: Array, nth: int) -> int:
+    return ends[uint64(nth)] if nth < len(ends) else 1 << 62

@@ -3,6 +3,8 @@
 Indices are unsigned, since Numba checks signed ones for counting from the end.
 """
 
+from typing import Any
+
 import numba
 import numpy as np
 import torch
@@ -115,7 +117,7 @@ def _loops(cracks: Array, successor: Array) -> tuple[Array, Array, Array, Array,
 
 
 @numba.njit(nogil=True, cache=True)
-def _walk(cracks: Array, loop: Array, height: int, width: int, vertices: Array) -> tuple[int, bool]:
+def _walk(cracks: Array, loop: Array, height: int, width: int, vertices: Array) -> tuple[Any, bool]:
     """Writes one loop's vertices, and returns how many, and whether it touches the frame."""
     flat, used, touches = vertices.reshape(-1), uint64(0), False
     for step in range(len(loop)):

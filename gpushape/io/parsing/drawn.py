@@ -14,7 +14,7 @@ from gpushape.io.limits import MAX_PIXELS, MAX_VERTICES, check_limit
 from gpushape.io.parsing import runs
 from gpushape.io.parsing.polygons import as_ring, region_items, region_of
 from gpushape.io.parsing.tangles import refuse_tangle
-from gpushape.io.pictures.objects import mask_items
+from gpushape.io.pictures.objects import run_items
 from gpushape.options import Objects
 
 Size = tuple[float, float]  # a picture's width and height; inf where they are not known
@@ -46,7 +46,7 @@ def drawn_items(
             facts = {"touches_border": touches, "pixelated": True}
             return iter([Item(id, rings[0] - 0.5, metadata, facts=facts)])
     elif filled := _filled(rings, size):
-        return mask_items(id, *filled, objects, metadata)
+        return run_items(id, *filled, objects, metadata)
     return clipped_items(id, region_of([[ring] for ring in rings]), size, objects, metadata)
 
 
@@ -89,8 +89,8 @@ def _curl(points: np.ndarray) -> float:
     return (np.maximum.accumulate(heading) - heading).max()
 
 
-def _filled(rings: list[np.ndarray], size: Size) -> tuple[np.ndarray, tuple[int, int]] | None:
-    """As COCO fills them, on a canvas just large enough: the mask and its offset, if it has one."""
+def _filled(rings: list[np.ndarray], size: Size) -> tuple[runs.Runs, tuple[int, int]] | None:
+    """As COCO fills them, on a canvas just large enough: the runs and their offset, if any."""
     from pycocotools import mask as coco
 
     for ring in rings:
@@ -108,5 +108,4 @@ def _filled(rings: list[np.ndarray], size: Size) -> tuple[np.ndarray, tuple[int,
     united = coco.merge(coco.frPyObjects([(r - corner).ravel().tolist() for r in rings], *canvas))
     if not coco.area(united):
         return None
-    mask, (left, top) = runs.decode(united["counts"].decode(), canvas)
-    return mask, (left + int(corner[0]), top + int(corner[1]))
+    return runs.parse(united["counts"].decode(), canvas), (int(corner[0]), int(corner[1]))

@@ -1,44 +1,60 @@
 """COCO's run lengths: alternate runs of background and object, down the columns.
 
-pycocotools trusts the runs that it decodes. Checking them means parsing them, and from there
-painting only the object's own columns is less work than painting the image.
+pycocotools trusts the runs that it decodes. Checking them means parsing them, and once parsed
+they can be traced as they are.
 """
 
-import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpushape.errors import InputError
 from gpushape.io.limits import MAX_PIXELS, check_limit
 
-_COMPRESSED = re.compile(r"(?:[P-o]{0,6}[0-O])++")
+# A character holds five bits, lowest first, and a sixth that says whether more follow. The highest
+# bit of a number's last character is its sign.
+_LAST, _MORE, _FOREIGN = b"\0", b"\1", b"\2"
+_KINDS = _FOREIGN * 48 + _LAST * 32 + _MORE * 32 + _FOREIGN * 144
+_DIGITS = bytes([*[0] * 48, *range(16), *range(240, 256), *range(32), *[0] * 144])
+_MOST_DIGITS = 7
 
 
-def decode(counts: Any, size: Any) -> tuple[np.ndarray, tuple[int, int]]:
-    """Returns the mask, cropped to a margin of one pixel, and the crop's (x, y) in the image."""
+class Runs(NamedTuple):
+    """A mask that is not empty."""
+
+    ends: np.ndarray  # int64: the start and stop of each run of the object, down the columns
+    height: int
+    width: int
+
+    def painted(self) -> tuple[np.ndarray, tuple[int, int]]:
+        """The mask, cropped to a margin of one pixel, and the crop's (x, y) in the image."""
+        ends, height = self.ends.reshape(-1, 2), self.height
+        ends = ends[ends[:, 0] < ends[:, 1]].ravel()
+        left = max(int(ends[0]) // height - 1, 0)
+        right = min(int(ends[-1] - 1) // height + 2, self.width)
+        lengths = np.diff(ends, prepend=left * height, append=right * height)
+        columns = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(-1, height)  # [W,H]
+        rows = np.flatnonzero(columns.any(0))
+        top = max(int(rows[0]) - 1, 0)
+        return np.ascontiguousarray(columns[:, top : rows[-1] + 2].T), (left, top)
+
+
+def parse(counts: Any, size: Any) -> Runs:
     match size:
         case [float(height), float(width)] if height.is_integer() and width.is_integer():
-            return decode(counts, [int(height), int(width)])
+            return parse(counts, [int(height), int(width)])
         case [int(height), int(width)] if 0 < height < 2**31 and 0 < width < 2**31:
             check_limit(height * width, MAX_PIXELS, "pixels")
         case _:
             raise InputError("its run lengths lack a size of [height, width]")
     lengths = _expand(counts) if isinstance(counts, str) else _listed(counts)
-    if (lengths < 0).any() or (lengths > MAX_PIXELS).any() or lengths.sum() != height * width:
-        raise InputError(f"its runs do not add up to {height}×{width} pixels")
-    filled = np.flatnonzero(lengths[1::2]) * 2 + 1
-    if len(filled) == 0:
-        raise InputError("the mask is empty")
-
     ends = lengths.cumsum()
-    left = max(int(ends[filled[0] - 1]) // height - 1, 0)
-    right = min(int(ends[filled[-1]] - 1) // height + 2, width)
-    within = np.diff(ends.clip(left * height, right * height), prepend=left * height)
-    columns = np.repeat(np.arange(len(ends)) % 2 == 1, within).reshape(-1, height)  # [W,H]
-    rows = np.flatnonzero(columns.any(0))
-    top = max(int(rows[0]) - 1, 0)
-    return np.ascontiguousarray(columns[:, top : rows[-1] + 2].T), (left, top)
+    # Without their signs, negative lengths are the longest of all.
+    if not len(ends) or ends[-1] != height * width or lengths.view(np.uint64).max() > MAX_PIXELS:
+        raise InputError(f"its runs do not add up to {height}×{width} pixels")
+    if not np.count_nonzero(lengths[1::2]):
+        raise InputError("the mask is empty")
+    return Runs(ends[: len(ends) & ~1], height, width)
 
 
 def _listed(counts: Any) -> np.ndarray:
@@ -50,17 +66,19 @@ def _listed(counts: Any) -> np.ndarray:
 
 
 def _expand(text: str) -> np.ndarray:
-    """A character holds five bits, lowest first, and a sixth that says whether more follow."""
-    if not _COMPRESSED.fullmatch(text):
+    codes = text.encode(errors="surrogatepass")
+    kinds = codes.translate(_KINDS)
+    if not kinds.endswith(_LAST) or _FOREIGN in kinds or _MORE * _MOST_DIGITS in kinds:
         raise InputError("its compressed run lengths are damaged")
-    codes = np.frombuffer(text.encode(), np.uint8).astype(np.int64) - 48
-    last = np.flatnonzero(codes < 32)
-    first = np.concatenate([[0], last[:-1] + 1])
-    digits = codes & 31
-    digits[last] -= (digits[last] & 16) * 2  # the highest bit is the sign
-    places = np.arange(len(codes)) - np.repeat(first, last - first + 1)
-    lengths = np.add.reduceat(digits << 5 * places, first)
+    digits, more = np.frombuffer(codes.translate(_DIGITS), np.int8), np.frombuffer(kinds, np.bool_)
+    last = (~more).nonzero()[0]
+    lengths, longer = digits[last].astype(np.int64), more[last - 1].nonzero()[0]
+    at = last[longer] - 1
+    while len(longer):  # the numbers that have a lower digit `at`
+        lengths[longer] = lengths[longer] * 32 + digits[at]
+        going = more[at - 1]
+        longer, at = longer[going], at[going] - 1
     # From the fourth on, a number is the difference from the last run of the same tone.
-    lengths[1::2] = lengths[1::2].cumsum()
-    lengths[2::2] = lengths[2::2].cumsum()
+    for alike in (lengths[1::2], lengths[2::2]):
+        np.add.accumulate(alike, out=alike)
     return lengths

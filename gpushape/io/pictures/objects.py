@@ -9,11 +9,13 @@ from gpushape.errors import InputError
 from gpushape.io.items import Item, Skipped
 from gpushape.io.limits import MAX_OBJECTS, MAX_PIXELS, check_limit
 from gpushape.io.parsing.garbage import collection_paused
+from gpushape.io.parsing.runs import Runs
 from gpushape.io.pictures.labels import CREAM
 from gpushape.options import Objects, ReadOptions
 
 _SPECK_PIXELS = 16  # smaller pieces are dust, unless they are a tenth of the largest
 _MAX_BOXED_PIXELS = 25 * MAX_PIXELS
+_UNPAINTED = np.zeros((0, 0), bool)
 
 
 def split(
@@ -43,6 +45,17 @@ def mask_items(
         return
     for part in parts:
         yield part._replace(offset=(part.offset[0] + offset[0], part.offset[1] + offset[1]))
+
+
+def run_items(
+    id: str, runs: Runs, offset: tuple[int, int], objects: Objects, metadata: dict[str, Any]
+) -> Iterator[Item]:
+    """The same for its run lengths."""
+    item = Item(id, _UNPAINTED, metadata, offset, whole=objects != "largest", runs=runs)
+    if objects != "each":
+        return iter([item])
+    item = item.painted()
+    return mask_items(id, item.shape, item.offset, objects, metadata)
 
 
 def _each_part(

@@ -20,7 +20,7 @@ from gpushape.io.parcels import Parcel, in_parcels
 from gpushape.io.parsing import runs
 from gpushape.io.parsing.drawn import Size, drawn_items, size_of
 from gpushape.io.parsing.json_stream import Record
-from gpushape.io.pictures.objects import mask_items
+from gpushape.io.pictures.objects import run_items
 from gpushape.options import ReadOptions
 
 Json = dict[str, Any]
@@ -121,8 +121,8 @@ def segmentation_items(
     if not segmentation:
         raise InputError("it has no segmentation")
     if isinstance(segmentation, dict):
-        mask, offset = runs.decode(segmentation.get("counts"), segmentation.get("size"))
-        return mask_items(id, mask, offset, options.objects, metadata)
+        found = runs.parse(segmentation.get("counts"), segmentation.get("size"))
+        return run_items(id, found, (0, 0), options.objects, metadata)
     if not isinstance(segmentation, list):
         raise InputError("its segmentation is neither polygons nor run lengths")
 
