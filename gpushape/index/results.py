@@ -1,5 +1,6 @@
 """What an index hands back."""
 
+import cmath
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gpushape.geometry.lattice import as_complex
 from gpushape.index.storage.catalogue import Catalogue
 from gpushape.index.storage.records import Id, ShapeRecord
 from gpushape.io import Skipped
@@ -22,6 +24,42 @@ class Match(NamedTuple):
     id: Id
     distance: float
     metadata: dict[str, Any]
+
+
+class PieceMatch(NamedTuple):
+    """A shape that a piece may have come from.
+
+    It lands on the query when mirrored (y → -y) if need be, turned, scaled, and moved by x and y.
+    """
+
+    id: Id
+    distance: float
+    metadata: dict[str, Any]
+    share: float  # of the query's outline, which lies on this shape's
+    mirrored: bool
+    rotation: float  # degrees from the x axis towards the y axis
+    scale: float
+    x: float
+    y: float
+
+    def onto_query(self, points: Tensor) -> Tensor:
+        """Points [...,2] in this shape's coordinates -> the same in the query's."""
+        return torch.view_as_real(self._flipped(as_complex(points)) * self._factor + self._shift)
+
+    def onto_match(self, points: Tensor) -> Tensor:
+        """Points [...,2] in the query's coordinates -> the same in this shape's."""
+        return torch.view_as_real(self._flipped((as_complex(points) - self._shift) / self._factor))
+
+    @property
+    def _factor(self) -> complex:
+        return cmath.rect(self.scale, math.radians(self.rotation))
+
+    @property
+    def _shift(self) -> complex:
+        return complex(self.x, self.y)
+
+    def _flipped(self, points: Tensor) -> Tensor:
+        return points.conj_physical() if self.mirrored else points
 
 
 @dataclass
