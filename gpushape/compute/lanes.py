@@ -1,7 +1,7 @@
-"""Vectors of integers for Numba kernels, where the compiler would not keep a loop's in registers.
+"""Vectors of numbers for Numba kernels, where the compiler would not keep a loop's in registers.
 
-A vector may be longer than the machine's, which then takes several registers. Arithmetic wraps
-within the vector's own type, and a scalar on the right stands for a vector of it.
+A vector may be longer than the machine's, which then takes several registers. Arithmetic stays
+within a vector's own type, and a scalar beside a vector stands for a vector of it.
 """
 
 import operator
@@ -21,8 +21,9 @@ _REGISTER = 16  # int32 in the AVX-512 instruction for `add_dots`
 
 class Lanes(types.Type):
     def __init__(self, dtype: Any, count: int) -> None:
-        self.dtype, self.count = dtype, count
-        self.ir = ir.VectorType(ir.IntType(dtype.bitwidth), count)
+        self.dtype, self.count, self.real = dtype, count, dtype == types.float32
+        bits = 1 if dtype == types.boolean else dtype.bitwidth
+        self.ir = ir.VectorType(ir.FloatType() if self.real else ir.IntType(bits), count)
         super().__init__(f"Lanes({dtype}, {count})")
 
 
@@ -41,14 +42,14 @@ def aligned(count: int, dtype: Any) -> np.ndarray:
 
 
 def _lowered(define: Callable[..., Any]) -> Any:
-    """`define` maps types to a result's type, and to a function from a builder and values to it."""
+    """`define` takes types. It gives the result's, and a function that builds it from values."""
 
     @intrinsic(prefer_literal=True)
     def typed(_: Any, *given: Any) -> Any:
         result, build = define(*given)
 
         def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
-            return build(context, builder, *cgutils.unpack_tuple(builder, packed[0]))
+            return build(_Code(context, builder), *cgutils.unpack_tuple(builder, packed[0]))
 
         return result(types.StarArgTuple(given)), generate
 
@@ -59,7 +60,7 @@ def _lowered(define: Callable[..., Any]) -> Any:
 def load(array: Any, offset: Any, count: Any) -> Any:
     """`count` numbers of a contiguous array, from `offset` in its flat order, unchecked."""
     lanes = Lanes(array.dtype, count.literal_value)
-    return lanes, lambda c, b, at, by, _: b.load(_address(c, b, array, at, by, lanes), align=1)
+    return lanes, lambda c, at, by, _: c.builder.load(c.address(array, at, by, lanes), align=1)
 
 
 @_lowered
@@ -67,88 +68,147 @@ def store(array: Any, offset: Any, given: Lanes) -> Any:
     """The opposite of `load`. The numbers take the array's type."""
     lanes = Lanes(array.dtype, given.count)
 
-    def build(context: Any, builder: Any, at: Any, by: Any, values: Any) -> Any:
-        address = _address(context, builder, array, at, by, lanes)
-        builder.store(_converted(context, builder, values, given, lanes), address, align=1)
-        return context.get_dummy_value()
+    def build(code: _Code, at: Any, by: Any, values: Any) -> Any:
+        values = code.converted(values, given, lanes)
+        code.builder.store(values, code.address(array, at, by, lanes), align=1)
+        return code.context.get_dummy_value()
 
     return types.none, build
 
 
 @_lowered
 def filled(value: Any, count: Any) -> Any:
-    """A scalar or a vector, repeated until there are `count` numbers."""
-    lanes = Lanes(value.dtype if isinstance(value, Lanes) else value, count.literal_value)
-    return lanes, lambda c, b, given, _: _converted(c, b, given, value, lanes)
+    lanes = Lanes(value, count.literal_value)
+    return lanes, lambda code, scalar, _: code.converted(scalar, value, lanes)
+
+
+@_lowered
+def cast(given: Any, kind: Any) -> Any:
+    """A vector or a scalar as another type of number."""
+    result = Lanes(kind.dtype, given.count) if isinstance(given, Lanes) else kind.dtype
+    return result, lambda code, value, _: code.converted(value, given, result)
+
+
+@_lowered
+def where(condition: Any, chosen: Any, other: Any) -> Any:
+    """For vectors or scalars. The result has the type of `chosen`."""
+    return chosen, lambda c, flags, x, y: c.builder.select(flags, x, c.converted(y, other, chosen))
+
+
+@_lowered
+def count_of(flags: Lanes) -> Any:
+    def build(code: _Code, values: Any) -> Any:
+        builder = code.builder
+        count = builder.ctpop(builder.bitcast(values, ir.IntType(flags.count)))
+        return builder.trunc(count, ir.IntType(16))
+
+    return types.int16, build
+
+
+@_lowered
+def sqrt(given: Lanes) -> Any:
+    return given, lambda code, values: code.call(f"llvm.sqrt.v{given.count}f32", values)
 
 
 @_lowered
 def add_dots(total: Lanes, unsigned: Lanes, signed: Lanes) -> Any:
     """Adds to each int32 the inner product of its lane's four bytes in two other int32."""
 
-    def build(context: Any, builder: Any, sums: Any, u: Any, s: Any) -> Any:
-        if "+avx512vnni" in context.codegen().magic_tuple()[2]:
-            return _dots_by_vnni(builder, sums, u, s)
-        halves = ir.VectorType(ir.IntType(16), 2 * total.count)
-        eight = ir.Constant(halves, 8)
-        u, s = builder.bitcast(u, halves), builder.bitcast(s, halves)
+    def by_vnni(code: _Code, *vectors: Any) -> Any:
+        if (count := vectors[0].type.count) == _REGISTER:
+            return code.call("llvm.x86.avx512.vpdpbusd.512", *vectors)
+        halves = range(count // 2), range(count // 2, count)
+        parts = [by_vnni(code, *(code.picked(half, v) for v in vectors)) for half in halves]
+        return code.picked(range(count), *parts)
+
+    def build(code: _Code, sums: Any, u: Any, s: Any) -> Any:
+        if "+avx512vnni" in code.context.codegen().magic_tuple()[2]:
+            return by_vnni(code, sums, u, s)
+        builder = code.builder
+        short, long = (Lanes(kind, 2 * total.count).ir for kind in (types.int16, types.int32))
+        u, s, eight = builder.bitcast(u, short), builder.bitcast(s, short), short(8)
         for a, b in ((u, s), (builder.shl(u, eight), builder.shl(s, eight))):
             a, b = builder.lshr(a, eight), builder.ashr(b, eight)
-            wide = ir.VectorType(ir.IntType(32), halves.count)
-            products = builder.mul(builder.sext(a, wide), builder.sext(b, wide))
-            pair = (_picked(builder, range(at, halves.count, 2), products) for at in (0, 1))
+            products = builder.mul(builder.sext(a, long), builder.sext(b, long))
+            pair = (code.picked(range(at, long.count, 2), products) for at in (0, 1))
             sums = builder.add(sums, builder.add(*pair))
         return sums
 
     return total, build
 
 
-def _dots_by_vnni(builder: Any, *vectors: Any) -> Any:
-    if (count := vectors[0].type.count) > _REGISTER:
-        halves = range(count // 2), range(count // 2, count)
-        parts = [_dots_by_vnni(builder, *(_picked(builder, h, v) for v in vectors)) for h in halves]
-        return _picked(builder, range(count), *parts)
-    return _call(builder, "llvm.x86.avx512.vpdpbusd.512", *vectors)
+class _Code:
+    """Writes LLVM instructions."""
+
+    def __init__(self, context: Any, builder: Any) -> None:
+        self.context, self.builder = context, builder
+
+    def address(self, array: Any, value: Any, offset: Any, lanes: Lanes) -> Any:
+        first = self.context.make_array(array)(self.context, self.builder, value).data
+        return self.builder.bitcast(self.builder.gep(first, [offset]), lanes.ir.as_pointer())
+
+    def converted(self, value: Any, given: Any, wanted: Any) -> Any:
+        builder = self.builder
+        if not isinstance(wanted, Lanes):
+            return self.context.cast(builder, value, given, wanted)
+        if not isinstance(given, Lanes):
+            scalar = self.context.cast(builder, value, given, wanted.dtype)
+            return self.picked(
+                [0] * wanted.count, builder.bitcast(scalar, Lanes(wanted.dtype, 1).ir)
+            )
+        if given.real != wanted.real:
+            return (builder.fptosi if given.real else builder.sitofp)(value, wanted.ir)
+        if given == wanted or given.ir.element.width >= wanted.ir.element.width:
+            return builder.trunc(value, wanted.ir)
+        return (builder.sext if given.dtype in types.signed_domain else builder.zext)(
+            value, wanted.ir
+        )
+
+    def picked(self, lanes: Any, *vectors: Any) -> Any:
+        places = Lanes(types.int32, len(lanes)).ir(list(lanes))
+        return self.builder.shuffle_vector(vectors[0], vectors[-1], places)
+
+    def call(self, name: str, *vectors: Any) -> Any:
+        kind = ir.FunctionType(vectors[0].type, [vector.type for vector in vectors])
+        function = cgutils.get_or_insert_function(self.builder.module, kind, name)
+        return self.builder.call(function, vectors)
 
 
-def _address(context: Any, builder: Any, array: Any, at: Any, offset: Any, lanes: Lanes) -> Any:
-    first = context.make_array(array)(context, builder, at).data
-    return builder.bitcast(builder.gep(first, [offset]), lanes.ir.as_pointer())
+def _define(function: Callable[..., Any], whole: str, real: str | None = None) -> None:
+    """Gives vectors an operator, by its instruction for integers and for floats, or its symbol."""
 
-
-def _converted(context: Any, builder: Any, value: Any, given: Any, lanes: Lanes) -> Any:
-    if not isinstance(given, Lanes):
-        scalar, given = context.cast(builder, value, given, lanes.dtype), Lanes(lanes.dtype, 1)
-        value = builder.bitcast(scalar, given.ir)
-    value = _picked(builder, [lane % given.count for lane in range(lanes.count)], value)
-    if given.dtype.bitwidth >= lanes.dtype.bitwidth:
-        return builder.trunc(value, lanes.ir)
-    return (builder.sext if given.dtype.signed else builder.zext)(value, lanes.ir)
-
-
-def _picked(builder: Any, lanes: Any, *vectors: Any) -> Any:
-    places = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes))
-    return builder.shuffle_vector(vectors[0], vectors[-1], places)
-
-
-def _call(builder: Any, name: str, *vectors: Any) -> Any:
-    kind = ir.FunctionType(vectors[0].type, [vector.type for vector in vectors])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), vectors)
-
-
-def _define(function: Callable[..., Any], build: Callable[[Any, Any, Any], Any]) -> None:
     @_lowered
-    def apply(left: Lanes, right: Any) -> Any:
-        return left, lambda c, b, x, y: build(b, x, _converted(c, b, y, right, left))
+    def apply(left: Any, right: Any) -> Any:
+        lanes = left if isinstance(left, Lanes) else right
+
+        def build(code: _Code, x: Any, y: Any) -> Any:
+            builder = code.builder
+            x, y = code.converted(x, left, lanes), code.converted(y, right, lanes)
+            if whole.isidentifier():
+                return getattr(builder, real if lanes.real and real else whole)(x, y)
+            flags = (builder.fcmp_ordered if lanes.real else builder.icmp_signed)(whole, x, y)
+            return builder.select(flags, x, y) if function in (min, max) else flags
+
+        compares = not (whole.isidentifier() or function in (min, max))
+        return Lanes(types.boolean, lanes.count) if compares else lanes, build
 
     @overload(function, strict=False)
     def for_lanes(left: Any, right: Any) -> Any:
-        return (lambda left, right: apply(left, right)) if isinstance(left, Lanes) else None
+        applies = isinstance(left, Lanes) or isinstance(right, Lanes)
+        return (lambda left, right: apply(left, right)) if applies else None
 
 
-_define(operator.add, ir.IRBuilder.add)
-_define(operator.sub, ir.IRBuilder.sub)
-_define(operator.xor, ir.IRBuilder.xor)
-_define(operator.rshift, ir.IRBuilder.ashr)
-_define(min, lambda b, x, y: b.select(b.icmp_signed("<", x, y), x, y))
-_define(max, lambda b, x, y: b.select(b.icmp_signed(">", x, y), x, y))
+_define(operator.add, "add", "fadd")
+_define(operator.sub, "sub", "fsub")
+_define(operator.mul, "mul", "fmul")
+_define(operator.truediv, "fdiv")
+_define(operator.and_, "and_")
+_define(operator.or_, "or_")
+_define(operator.xor, "xor")
+_define(operator.lshift, "shl")
+_define(operator.rshift, "ashr")
+_define(operator.eq, "==")
+_define(operator.lt, "<")
+_define(operator.gt, ">")
+_define(min, "<")
+_define(max, ">")

@@ -89,6 +89,11 @@ def angles(points: Tensor, steps: Sequence[int]) -> Tensor:
     return direction(dot(back, ahead), cross(back, ahead)) % TURN
 
 
+def neighbours(bits: int) -> list[int]:
+    """For each bit of a BAP code, how many steps away its point lies."""
+    return [*range(-bits // 2, 0), *range(1, bits // 2 + 1)]
+
+
 def codes(points: Tensor, bits: int, steps: Sequence[int]) -> Tensor:
     """int32 [B,S,n]: each point's bin, for one pattern at several steps."""
     angle = angles(points, steps)
@@ -97,7 +102,7 @@ def codes(points: Tensor, bits: int, steps: Sequence[int]) -> Tensor:
     index = torch.arange(points.shape[1], device=points.device)
     reach = torch.tensor(steps, device=points.device)[:, None]
     code, bar = torch.zeros_like(angle), angle + TOLERANCE
-    for bit, offset in enumerate([*range(-bits // 2, 0), *range(1, bits // 2 + 1)]):
+    for bit, offset in enumerate(neighbours(bits)):
         neighbour = ((index + offset * reach) % len(index)).expand_as(angle)
         code.add_(angle.gather(2, neighbour) > bar, alpha=1 << bit)
     return code

@@ -30,5 +30,6 @@ class OutlineEmbedding(NamedTuple):
 def root_histograms(viewed: list[Tensor], scales: tuple[Scale, ...]) -> Tensor:
     """int8 [B,F]. Square roots turn χ² into something close to a Euclidean distance."""
     counts = histograms(torch.stack(viewed, 1).flatten(0, 1), scales)
-    roots = counts.float().sqrt_().mul_(_ROOT_SCALE).round_().to(torch.int8)
+    # On some CPUs, `sqrt` is several times slower than this.
+    roots = counts.float().rsqrt_().reciprocal_().mul_(_ROOT_SCALE).round_().to(torch.int8)
     return roots.view(len(viewed[0]), len(viewed) * counts.shape[1])

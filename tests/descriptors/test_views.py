@@ -1,3 +1,4 @@
+import numba
 import numpy as np
 import pytest
 import shapely
@@ -5,11 +6,13 @@ import torch
 from figures import polygon
 
 from gpushape import InputError, generate
+from gpushape.compute.lanes import load, store
 from gpushape.descriptors.reach import mirrored, reach
 from gpushape.descriptors.views import view_sources, views
 from gpushape.geometry import Shapes
+from gpushape.geometry.kernels.rolling_cpu import LANES, half_arc
 from gpushape.geometry.lattice import STEP
-from gpushape.geometry.rolling import roll_disk
+from gpushape.geometry.rolling import ARC_STEPS, half_arcs, roll_disk
 
 NAMES = ["plain", "isotropic", "close 0.3", "open 0.12, close 0.8, isotropic"]
 
@@ -41,6 +44,17 @@ def test_the_rolling_disk_agrees_with_buffering(shape, radius, device, backend):
     expected = before.buffer(radius).buffer(-radius)
     assert expected.hausdorff_distance(before) > 2 * STEP
     assert expected.hausdorff_distance(after) < 0.7 * STEP
+
+
+def test_the_kernels_arcs_equal_the_table():
+    @numba.njit
+    def computed(places):
+        for first in range(0, ARC_STEPS, LANES):
+            store(places, first, half_arc(load(places, first, LANES)))
+        return places
+
+    table = half_arcs(torch.device("cpu"))[:ARC_STEPS]
+    assert computed(np.arange(ARC_STEPS, dtype=np.int32)).tolist() == table.tolist()
 
 
 def test_views_are_the_same_everywhere(device, backend, reference):

@@ -5,14 +5,22 @@ from functools import lru_cache
 import numba
 import numpy as np
 import torch
+from numpy import int16, int32
 from torch import Tensor
 
+from gpushape.compute.lanes import aligned, count_of, filled, load, store, where
 from gpushape.compute.threads import in_threads
-from gpushape.descriptors.angular import ANGLE_BINS, Scale, first_bins
+from gpushape.descriptors.angular import ANGLE_BINS, Scale, first_bins, neighbours
+from gpushape.geometry import POINTS
 from gpushape.geometry.angles import TOLERANCE, TURN
 from gpushape.geometry.kernels.angles_cpu import direction
 
 Array = np.ndarray
+_LANES, _BYTES = 16, 64  # int32 and int8 in a register
+_PADDED = -(-POINTS // _BYTES) * _BYTES
+_WOUND = POINTS + _PADDED
+_REAL = (np.arange(_PADDED) < POINTS).astype(np.int8)
+_BIN_BITS = (TURN // ANGLE_BINS).bit_length() - 1
 
 
 def histograms(points: Tensor, scales: tuple[Scale, ...]) -> Tensor:
@@ -24,39 +32,59 @@ def histograms(points: Tensor, scales: tuple[Scale, ...]) -> Tensor:
 
 @lru_cache
 def _plan(scales: tuple[Scale, ...]) -> Array:
-    """Rows of (step, bits, first bin), by step, so that scales of one step share their angles."""
-    rows = zip(scales, first_bins(scales), strict=False)
-    return np.array(sorted((scale.step, scale.bits, first) for scale, first in rows))
+    """Rows of step, bits, first bin, and how far on each bit's point lies.
+
+    They are in order of step, so that scales of one step share their angles.
+    """
+    plan = np.zeros((len(scales), 3 + max(scale.bits for scale in scales)), np.int64)
+    for row, (first, (bits, step)) in enumerate(zip(first_bins(scales), scales, strict=False)):
+        plan[row, : 3 + bits] = step, bits, first, *(n * step % POINTS for n in neighbours(bits))
+    return plan[plan[:, 0].argsort()]
 
 
 @numba.njit(nogil=True, cache=True, error_model="numpy")
 def _count(points: Array, plan: Array, counts: Array) -> None:
-    n = points.shape[1]
-    # Everything is laid out twice over, so that a turned copy is a slice.
-    x, y, angle = np.empty(2 * n, np.int32), np.empty(2 * n, np.int32), np.empty(2 * n, np.int32)
-    code = np.empty(n, np.uint32)
+    # Everything is laid out round and round, so that a turned copy starts further on.
+    x, y, angle = aligned(_WOUND, int32), aligned(_WOUND, int32), aligned(_WOUND, int16)
+    code, small = aligned(_PADDED, int16), aligned(_PADDED, np.int8)
     for shape in range(len(points)):
-        for i in range(n):
-            x[i] = x[n + i] = points[shape, i, 0]
-            y[i] = y[n + i] = points[shape, i, 1]
+        for i in range(POINTS):
+            x[i], y[i] = points[shape, i, 0], points[shape, i, 1]
+        for i in range(POINTS, _WOUND):
+            x[i], y[i] = x[i - POINTS], y[i - POINTS]
         for row in range(len(plan)):
-            step, bits = plan[row, 0], plan[row, 1]
+            step, bits, first = plan[row, 0], plan[row, 1], plan[row, 2]
             if row == 0 or step != plan[row - 1, 0]:
-                x0, y0, x1, y1, again = x[n - step :], y[n - step :], x[step:], y[step:], angle[n:]
-                for i in range(n):
-                    ax, ay, bx, by = x0[i] - x[i], y0[i] - y[i], x1[i] - x[i], y1[i] - y[i]
-                    turn = direction(ax * bx + ay * by, ax * by - ay * bx)
-                    angle[i] = turn + TURN * (turn < 0)
-                for i in range(n):
-                    again[i] = angle[i]
-            for i in range(n):
-                binned = np.uint32(max(np.int32(angle[i] - TOLERANCE - 1), np.int32(0)))
-                code[i] = 0 if bits else binned // np.uint32(TURN // ANGLE_BINS)
-            for bit in range(bits):
-                offset = bit - bits // 2 + (bit >= bits // 2)
-                other, weight = angle[offset * step % n :], 1 << bit
-                for i in range(n):
-                    code[i] += weight * (other[i] > np.int32(angle[i] + TOLERANCE))
-            histogram = counts[shape, plan[row, 2] :]
-            for i in range(n):
-                histogram[code[i]] += 1
+                _measure(x, y, step, angle)
+            for i in range(0, _PADDED, _BYTES):
+                own = load(angle, i, _BYTES)
+                if bits:
+                    bins = filled(int16(0), _BYTES)
+                    for bit in range(bits):
+                        other = load(angle, i + plan[row, 3 + bit], _BYTES)
+                        bins = where(other > own + TOLERANCE, bins + (1 << bit), bins)
+                else:
+                    bins = max(own - (TOLERANCE + 1), 0) >> _BIN_BITS
+                store(code, i, bins)
+                store(small, i, bins)
+            size = 1 << bits if bits else ANGLE_BINS
+            if size > _BYTES:
+                for i in range(POINTS):
+                    counts[shape, first + code[i]] += 1
+                continue
+            # Comparing all points with each of a few bins is quicker than adding them one by one.
+            found = where(load(_REAL, 0, _PADDED) > 0, load(small, 0, _PADDED), -1)
+            for value in range(size):
+                counts[shape, np.uint64(first + value)] = count_of(found == value)
+
+
+@numba.njit(error_model="numpy")
+def _measure(x: Array, y: Array, step: int, angle: Array) -> None:
+    for i in range(0, POINTS, _LANES):
+        px, py = load(x, i, _LANES), load(y, i, _LANES)
+        ax, ay = load(x, i + POINTS - step, _LANES) - px, load(y, i + POINTS - step, _LANES) - py
+        bx, by = load(x, i + step, _LANES) - px, load(y, i + step, _LANES) - py
+        turn = direction(ax * bx + ay * by, ax * by - ay * bx)
+        turn = where(turn < 0, turn + TURN, turn)
+        store(angle, i, turn)
+        store(angle, i + POINTS, turn)

@@ -1,11 +1,14 @@
 """The rolling disk on the CPU, with the touched points along the vector lanes."""
 
+from typing import Any
+
 import numba
 import numpy as np
 import torch
 from numpy import float32, int32
 from torch import Tensor
 
+from gpushape.compute.lanes import cast, count_of, filled, load, sqrt, store, where
 from gpushape.compute.threads import in_threads
 from gpushape.geometry.kernels.angles_cpu import direction
 from gpushape.geometry.rolling import (
@@ -16,28 +19,30 @@ from gpushape.geometry.rolling import (
     GAP_MASK,
     SLACK,
     TIGHTEST,
-    half_arcs,
     table_scale,
 )
 
 Array = np.ndarray
+LANES = 16
+# arccos(c) / √(1 - c) in angle units, as a polynomial in c
+_ARCCOS = (19.0902, -73.8048, 167.9079, -419.3102, 3072.0205)
 
 
 def roll_disk(points: Tensor, radius: Tensor) -> Tensor:
     source, radii, scales = (x.contiguous().numpy() for x in (points, radius, table_scale(radius)))
-    arcs, rolled = half_arcs(points.device).numpy(), np.empty(source.shape)
+    rolled = np.empty(source.shape)
 
     def run(tile: slice) -> None:
-        _roll(source[tile], radii[tile], scales[tile], arcs, rolled[tile])
+        _roll(source[tile], radii[tile], scales[tile], rolled[tile])
 
     in_threads(run, len(source), grain=32)
     return torch.from_numpy(rolled)
 
 
 @numba.njit(nogil=True, cache=True, error_model="numpy")
-def _roll(points: Array, radius: Array, scale: Array, arcs: Array, rolled: Array) -> None:
+def _roll(points: Array, radius: Array, scale: Array, rolled: Array) -> None:
     n = points.shape[1]
-    lanes = (n + 15) // 16 * 16  # whole vectors, with no scalar remainder
+    lanes = -(-n // LANES) * LANES
     x, y = np.empty(n + lanes + 1, int32), np.empty(n + lanes + 1, int32)  # round and round
     ahead, back, kept = np.empty(lanes, int32), np.empty(lanes, int32), np.empty(n, np.bool_)
     for shape in range(len(points)):
@@ -45,39 +50,43 @@ def _roll(points: Array, radius: Array, scale: Array, arcs: Array, rolled: Array
             x[i] = points[shape, i, 0] if i < n else x[i - n]
             y[i] = points[shape, i, 1] if i < n else y[i - n]
         side = 1 if radius[shape] > 0 else -1
-        _pivots(x, y, n, side, scale[shape], arcs, ahead, back)
+        _pivots(x, y, n, side, scale[shape], ahead, back)
         _keep(x, y, side, ahead, back, kept)
         _draw_arcs(x, y, kept, side, radius[shape], rolled[shape])
 
 
 @numba.njit(error_model="numpy")
-def _pivots(
-    x: Array, y: Array, n: int, side: int, scale: float, arcs: Array, ahead: Array, back: Array
-) -> None:
-    lanes = len(ahead)
-    tx, ty, place = np.empty(lanes, int32), np.empty(lanes, int32), np.empty(lanes, int32)
-    for i in range(lanes):
-        tx[i], ty[i] = x[i + 1] - x[i + n - 1], y[i + 1] - y[i + n - 1]
-        ahead[i] = back[i] = FREE
-    for gap in range(1, n):
-        xj, yj, closest = x[gap:], y[gap:], int32(ARC_STEPS)
-        for i in range(lanes):
-            dx, dy = xj[i] - x[i], yj[i] - y[i]
-            squared = float32(int32(dx * dx + dy * dy))
-            place[i] = int32(min(squared * scale, float32(ARC_STEPS))) if squared else ARC_STEPS
-            closest = min(closest, place[i])
-        if closest == ARC_STEPS:
-            continue
-        for i in range(lanes):
-            place[i] = arcs[np.uint32(place[i])]  # 0 where the point is out of reach
-        for i in range(lanes):
-            dx, dy = xj[i] - x[i], yj[i] - y[i]
-            along = int32(tx[i] * dx + ty[i] * dy)
-            bearing = direction(side * (dx * ty[i] - dy * tx[i]), max(along, int32(-along)))
-            angle, near = int32((bearing - place[i]) << GAP_BITS), place[i] > 0
-            leads, trails = (along >= 0) | (gap == 1), (along <= 0) | (gap == n - 1)
-            ahead[i] = min(ahead[i], int32(angle + gap if near & leads else FREE))
-            back[i] = min(back[i], int32(angle + n - gap if near & trails else FREE))
+def _pivots(x: Array, y: Array, n: int, side: int, scale: float, ahead: Array, back: Array) -> None:
+    for first in range(0, n, LANES):
+        px, py = load(x, first, LANES), load(y, first, LANES)
+        tx = load(x, first + 1, LANES) - load(x, first + n - 1, LANES)
+        ty = load(y, first + 1, LANES) - load(y, first + n - 1, LANES)
+        onward = backward = filled(int32(FREE), LANES)
+        for gap in range(1, n):
+            dx, dy = load(x, first + gap, LANES) - px, load(y, first + gap, LANES) - py
+            squared = dx * dx + dy * dy
+            place = cast(squared, float32) * scale
+            near = (squared > 0) & (place < ARC_STEPS)
+            if not count_of(near):
+                continue
+            along = tx * dx + ty * dy
+            bearing = direction((dx * ty - dy * tx) * side, max(along, 0 - along))
+            angle = (bearing - half_arc(cast(min(place, ARC_STEPS - 1), int32))) << GAP_BITS
+            leads, trails = (along > -1) | (gap == 1), (along < 1) | (gap == n - 1)
+            onward = min(onward, where(near & leads, angle + gap, FREE))
+            backward = min(backward, where(near & trails, angle + (n - gap), FREE))
+        store(ahead, first, onward)
+        store(back, first, backward)
+
+
+@numba.njit(inline="always")
+def half_arc(place: Any) -> Any:
+    """Exactly what `half_arcs` holds. Computing sixteen is quicker than looking them up."""
+    cosine = sqrt((cast(place, float32) + 0.5) * (1 / ARC_STEPS))
+    series = cosine * _ARCCOS[0] + _ARCCOS[1]
+    for term in _ARCCOS[2:]:
+        series = series * cosine + term
+    return cast(sqrt(1 - cosine) * series + 0.5, int32)
 
 
 @numba.njit
