@@ -5,6 +5,7 @@ time that it has cost this process, with the call at hand, would have paid for t
 """
 
 import logging
+import math
 import os
 import shutil
 import sys
@@ -36,6 +37,7 @@ GPU_SPEEDUP = 100  # of plain torch, over two CPU cores
 
 _spent: defaultdict[str, float] = defaultdict(float)
 _policies: list[Policy] = []
+_repeats: list[int] = []
 _logged: dict[tuple[str, str], bool | None] = {}
 _logger = logging.getLogger("gpushape.kernels")
 
@@ -82,7 +84,7 @@ def repays(account: str, seconds: float, price: float) -> bool:
     """Charge a call's time by the definition, and say whether to run the kernel instead."""
     if (policy := _policy()) != "auto":
         return policy == "always"
-    _spent[account] += CALL_OVERHEAD + seconds
+    _spent[account] += (CALL_OVERHEAD + seconds) * math.prod(_repeats)
     return _spent[account] > price
 
 
@@ -99,6 +101,16 @@ def kernels(policy: Policy) -> Iterator[None]:
         yield
     finally:
         _policies.pop()
+
+
+@contextmanager
+def to_be_repeated(times: int) -> Iterator[None]:
+    """Charges the calls within for the like of them that will follow."""
+    _repeats.append(times)
+    try:
+        yield
+    finally:
+        _repeats.pop()
 
 
 def _policy() -> str:

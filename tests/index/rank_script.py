@@ -10,17 +10,17 @@ from gpushape.index.writing import ingest
 folder, path = sys.argv[1:]
 ingest.COMMIT_ROWS = ingest._CHUNK_ENTRIES = 2
 ingest._CHUNKS_A_ROUND = 1
-stream = ingest.stream
+encode = ingest.Encoder.encode
 
 
-def fatal(entries, *arguments, **options):
+def fatal(encoder, entries, device):
     entries = list(entries)
     if os.environ["RANK"] == "1" and entries[0].name >= "0012.png":
         os.kill(os.getpid(), signal.SIGKILL)
-    return stream(entries, *arguments, **options)
+    return encode(encoder, entries, device)
 
 
-ingest.stream = fatal
+ingest.Encoder.encode = fatal
 with join("cpu") as team:
     if team.leads:
         ShapeIndex(path, team=team).add(folder)
