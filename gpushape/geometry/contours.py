@@ -35,6 +35,7 @@ class Contours(Columns):
     others: Polygons  # holes and further parts
     pixelated: Tensor  # bool [B]: whether it is known only to about one unit, a pixel
     margin: Tensor | None  # int8 [B,80]: detail that is finer than the points
+    far_corner: Tensor | None = None  # float64 [B,2]: where its picture or crop ends; or inf
 
     def rings(self) -> list[list[Tensor]]:
         """Each shape's rings [P,2]: the main one, then holes and further parts, largest first."""

@@ -4,6 +4,7 @@ Each run of foreground in a row has a crack at either end, and crack x lies left
 mask's cracks are listed in reading order as int64 `y << 32 | x`, so the even ones are left ends.
 """
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,9 +15,24 @@ from gpushape.geometry.arrays import Arrays, foreground, joined_foreground
 LOW_HALF = 0xFFFFFFFF
 
 
-@accelerated("cracks", lambda sizes, *_: 1e-9 * int(sizes.prod(1).sum()), ("cpu",))
+def cracks_of(
+    masks: Arrays, first_item: int, device: torch.device
+) -> tuple[Tensor, Ragged[Tensor]]:
+    """Their (height, width) [B,2] and their cracks. Errors count the masks from `first_item`."""
+    if isinstance(masks, Tensor):
+        sides = np.full((masks.shape[0], 2), masks.shape[1:], np.int64)
+    else:
+        sides = np.array([mask.shape for mask in masks], np.int64).reshape(-1, 2)
+    sizes = torch.from_numpy(sides).to(device)
+    return sizes, find_cracks(sizes, masks, first_item)
+
+
+def _seconds(sizes: Tensor, masks: Arrays, first_item: int) -> float:
+    return 1e-9 * (masks.numel() if isinstance(masks, Tensor) else sum(map(Tensor.numel, masks)))
+
+
+@accelerated("cracks", _seconds, ("cpu",))
 def find_cracks(sizes: Tensor, masks: Arrays, first_item: int) -> Ragged[Tensor]:
-    """Of masks with these (height, width) [B,2]. Errors count the masks from `first_item`."""
     if isinstance(masks, Tensor):
         pixels = foreground(masks, first_item).flatten().contiguous()
     else:

@@ -30,7 +30,7 @@ def resample(outlines: ArrayLike, points: int = POINTS, *, margin: bool = True) 
     device, spent = device_of(batch), sampling_bytes(points, margin)
 
     def sample(tile: slice) -> Contours:
-        contours = sample_main(_vertices(batch[tile], tile.start, device), points, margin)
+        contours = sample_main(vertices_of(batch[tile], tile.start, device), points, margin)
         valid = contours.area > FLAT * contours.perimeter.square()
         kept = contours.points.where(valid[:, None, None], 0)
         return replace(contours, points=kept, valid=valid, parts=valid.long())
@@ -55,7 +55,8 @@ def sample_main(vertices: Ragged[Tensor], points: int, margin: bool) -> Contours
         samples, area, perimeter = sample_rings(*given, points)
     valid, others = area > 0, no_rings(len(area), area.device)
     measures = torch.zeros_like(others.counts), valid.long(), torch.zeros_like(valid)
-    return Contours(samples, valid, area, perimeter, *measures, others, valid & False, fine)
+    corner = area.new_full((len(area), 2), torch.inf)
+    return Contours(samples, valid, area, perimeter, *measures, others, valid & False, fine, corner)
 
 
 def with_rings(contours: Contours, others: Sequence[Sequence[tuple[Tensor, float]]]) -> Contours:
@@ -65,7 +66,7 @@ def with_rings(contours: Contours, others: Sequence[Sequence[tuple[Tensor, float
         return contours
     rows, polygons, areas = zip(*listed, strict=True)
     device = contours.device
-    vertices, area = _vertices(list(polygons), 0, device), contours.area.new_tensor(areas)
+    vertices, area = vertices_of(list(polygons), 0, device), contours.area.new_tensor(areas)
     found = Found(vertices, torch.tensor(rows, device=device), area)
     return replace(contours, others=sample_others(found, contours.perimeter))
 
@@ -77,7 +78,7 @@ def sampling_bytes(points: int, margin: bool) -> int:
     return 32 * (points + MARGIN_POINTS * margin)
 
 
-def _vertices(batch: Arrays, first_item: int, device: torch.device) -> Ragged[Tensor]:
+def vertices_of(batch: Arrays, first_item: int, device: torch.device) -> Ragged[Tensor]:
     for outline in batch[:1] if isinstance(batch, Tensor) else batch:
         if outline.shape[1] != 2:
             raise InputError(f"an outline is [P,2], but got {list(outline.shape)}")

@@ -5,6 +5,7 @@ crack has exactly one successor. Pointer jumping then tells each crack its loop 
 Foreground is 8-connected.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -15,7 +16,7 @@ from gpushape.compute.ragged import Ragged
 from gpushape.compute.tiling import parallel_tiles
 from gpushape.geometry.arrays import ArrayLike, Arrays, as_arrays, device_of
 from gpushape.geometry.contours import POINTS, Contours
-from gpushape.geometry.cracks import LOW_HALF, count_cracks, cracks_of_runs, find_cracks
+from gpushape.geometry.cracks import LOW_HALF, count_cracks, cracks_of, cracks_of_runs
 from gpushape.geometry.resample import sample_main, sampling_bytes
 from gpushape.geometry.rings import NOISE, Found, sample_others
 
@@ -51,14 +52,8 @@ def trace_parts(batch: Arrays, points: int, margin: bool, whole: bool) -> Contou
     device, spent = device_of(batch), sampling_bytes(points, margin)
 
     def trace_tile(tile: slice) -> Contours:
-        masks = batch[tile]
-        if isinstance(masks, Tensor):
-            sizes = torch.tensor(masks.shape[1:]).repeat(len(masks), 1)
-        else:
-            sizes = torch.tensor([n for mask in masks for n in mask.shape], dtype=torch.int64)
-        sizes = sizes.view(-1, 2).to(device)
-        loops = find_loops(sizes, find_cracks(sizes, masks, tile.start), whole)
-        return _sampled(loops, points, margin)
+        sizes, cracks = cracks_of(batch[tile], tile.start, device)
+        return _sampled(sizes, find_loops(sizes, cracks, whole), points, margin)
 
     item_bytes: int | list[int]
     if isinstance(batch, Tensor):
@@ -68,26 +63,42 @@ def trace_parts(batch: Arrays, points: int, margin: bool, whole: bool) -> Contou
     return Contours.cat(parallel_tiles(trace_tile, len(batch), item_bytes, device))
 
 
+def loops_of(masks: Arrays, first_item: int, whole: bool) -> Loops:
+    """Their boundaries as they are, before sampling. Errors count the masks from `first_item`."""
+    return find_loops(*cracks_of(masks, first_item, device_of(masks)), whole)
+
+
 def trace_runs(sizes: Tensor, runs: Ragged[Tensor], whole: bool) -> Contours:
-    """The same for masks of these (height, width) [B,2], without painting them.
+    """Traces masks of these (height, width) [B,2] without painting them.
 
     Each comes as the starts and stops of its runs, in pixels counted down the columns.
     """
     counts = count_cracks(sizes, runs)
 
+    def cracks(tile: slice) -> Ragged[Tensor]:
+        return cracks_of_runs(sizes[tile], runs[tile], counts[tile])
+
+    return trace_cracks(sizes, counts, cracks, whole)
+
+
+def trace_cracks(
+    sizes: Tensor, counts: Tensor, cracks: Callable[[slice], Ragged[Tensor]], whole: bool
+) -> Contours:
+    """The same from how many cracks each has, and a function that gives those of a tile."""
+
     def trace_tile(tile: slice) -> Contours:
-        cracks = cracks_of_runs(sizes[tile], runs[tile], counts[tile])
-        return _sampled(find_loops(sizes[tile], cracks, whole), POINTS, margin=True)
+        return _sampled(sizes[tile], find_loops(sizes[tile], cracks(tile), whole), POINTS, True)
 
     item_bytes = (_CRACK_BYTES * counts + sampling_bytes(POINTS, margin=True)).tolist()
     return Contours.cat(parallel_tiles(trace_tile, len(sizes), item_bytes, sizes.device))
 
 
-def _sampled(loops: Loops, points: int, margin: bool) -> Contours:
+def _sampled(sizes: Tensor, loops: Loops, points: int, margin: bool) -> Contours:
     main, valid = sample_main(loops.main, points, margin), loops.area > 0
     others, counted = sample_others(loops.others, main.perimeter), loops[3:]
     measures = valid, loops.area.double(), main.perimeter, *counted
-    return Contours(main.points, *measures, others, valid.clone(), main.margin)
+    corner = sizes.flip(1).double() - 0.5
+    return Contours(main.points, *measures, others, valid.clone(), main.margin, corner)
 
 
 @accelerated("trace", lambda sizes, cracks, whole: 2e-7 * len(cracks.values), ("cpu",))

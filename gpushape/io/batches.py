@@ -11,7 +11,7 @@ from gpushape.io.entries import Entry
 from gpushape.io.fields import shape_table
 from gpushape.io.items import Item, Skipped
 from gpushape.io.reading import read_unpainted
-from gpushape.io.tracing import trace_items
+from gpushape.io.tracing import Waiting, trace_items
 from gpushape.options import ReadOptions
 from gpushape.tables import Table, Tabular
 
@@ -89,13 +89,15 @@ def _collate(
     counts: Counter[int] = Counter()
     skips: dict[int, list[Skipped]] = defaultdict(list)
     parts = []
-    for chunk in chunks(findings, _TRACE_ITEMS, _bytes_of, _TRACE_BYTES):
-        contours, several = trace_items([found for _, found in chunk if isinstance(found, Item)])
+    waiting = ((at, Waiting.of(f) if isinstance(f, Item) else f) for at, f in findings)
+    for chunk in chunks(waiting, _TRACE_ITEMS, _bytes_of, _TRACE_BYTES):
+        contours, several = trace_items([f for _, f in chunk if isinstance(f, Waiting)])
         valid = iter(contours.valid.tolist())
         part = Batch([], contours if contours.valid.all() else contours[contours.valid], [])
         part.several_objects = several
         parts.append(part)
-        for place, found in chunk:
+        for place, held in chunk:
+            found = held.item if isinstance(held, Waiting) else held
             if isinstance(found, Item) and next(valid):
                 part.ids.append(found.id)
                 part.metadata.append(found.metadata)
@@ -109,7 +111,5 @@ def _collate(
     return Batch.cat(parts), counts, skips
 
 
-def _bytes_of(numbered: tuple[int, Item | Skipped]) -> int:
-    if isinstance(item := numbered[1], Skipped):
-        return 0
-    return (item.runs.ends if item.runs else item.shape).nbytes
+def _bytes_of(numbered: tuple[int, Waiting | Skipped]) -> int:
+    return numbered[1].nbytes if isinstance(numbered[1], Waiting) else 0

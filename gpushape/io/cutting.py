@@ -8,13 +8,13 @@ from gpushape.io.entries import Entry, Opened
 from gpushape.io.faults import FILE_FAULTS, explain
 from gpushape.io.items import Skipped
 from gpushape.io.names import suffix_of
-from gpushape.io.parcels import Parcel
+from gpushape.io.parcels import PARCEL_BYTES, PARCEL_RECORDS, Parcel
 from gpushape.io.readers import READERS, Parcels
 from gpushape.io.reading import reader_of
 from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 
 _GZIP_RATIO = 16  # a generous guess at how much text shrinks
-_RECORD_BYTES = 512  # what a record weighs at least, for the sake of its traced shape
+_RECORD_BYTES = PARCEL_BYTES // PARCEL_RECORDS  # the least that a record counts for, as work
 _SHARED_FROM = {s: r.shared_from for r in READERS if r.split or r.parcels for s in r.suffixes}
 
 

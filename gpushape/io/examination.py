@@ -69,7 +69,8 @@ def _pictures(entry: Entry | None, id: str) -> Iterator[Picture]:
 
 
 def _as_image(values: np.ndarray) -> Image.Image:
-    return Image.fromarray(values if values.dtype == np.bool_ else values.astype(np.float32))
+    plain = values.dtype in (np.bool_, np.uint8, np.uint16)
+    return Image.fromarray(values if plain else values.astype(np.float32))
 
 
 def _left_out(item: Item, kept: Contours) -> str:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from gpushape.errors import InputError
 from gpushape.geometry.arrays import as_numpy
-from gpushape.io.items import Item, Skipped, attempt
+from gpushape.io.items import NO_PIXELS, Item, Skipped, attempt
 from gpushape.io.maps.placing import geometry_items
 from gpushape.io.readers.arrays import array_items
 from gpushape.io.readers.coco import segmentation_items
@@ -20,7 +20,6 @@ from gpushape.options import ReadOptions
 # The reasons that mean an empty input, not a damaged one.
 EMPTY = ("the mask is empty", "its outline has zero area", "it has no geometry")
 
-_BLANK = np.zeros((0, 0), bool)
 _NO_METADATA = ("segmentation", "area")  # COCO's area would hide the measured one
 
 
@@ -73,7 +72,7 @@ class Features:
             else {}
             for row, value in values.items()
         }
-        arrays = [_BLANK if row in values else value for row, value in enumerate(given)]
+        arrays = [NO_PIXELS if row in values else value for row, value in enumerate(given)]
         return cls(arrays if len(values) < len(given) else [], values, metadata)
 
     @classmethod

@@ -9,6 +9,8 @@ from gpushape.errors import InputError
 from gpushape.io.limits import MAX_VERTICES, check_limit
 from gpushape.io.parsing.runs import Runs
 
+NO_PIXELS = np.zeros((0, 0), bool)
+
 
 class Item(NamedTuple):
     """One shape, not yet traced."""
@@ -17,7 +19,7 @@ class Item(NamedTuple):
     shape: np.ndarray  # a bool mask [H,W] or a float64 outline [P,2]
     metadata: dict[str, Any]
     offset: tuple[int, int] = (0, 0)  # (x, y) of a cropped mask's first pixel in its image
-    facts: Mapping[str, float] = {}  # `Contours` fields that `shape` cannot show
+    facts: Mapping[str, Any] = {}  # `Contours` fields that `shape` cannot show
     others: Sequence[tuple[np.ndarray, float]] = ()  # an outline's other rings, with signed areas
     whole: bool = True  # otherwise only its largest part counts
     grid: tuple[float, complex] | None = None  # a drawing's pixel size, and its first's x + iy

@@ -13,7 +13,7 @@ from gpushape.io.parsing.tables import split_rows
 
 Metadata = Sequence[Mapping[str, Any]] | None
 
-_FIELDS = ("category", "category_id", "class", "species", "label", "cls")
+LABEL_FIELDS = ("category", "category_id", "class", "species", "label", "cls")
 _LABEL_TITLES = ("label", "class", "category", "species")
 _SPLIT = re.compile(
     r"(train(ing)?|val(id|idation)?|test(ing)?|dev|eval|holdout|query|gallery)([-_ ]?(set|\d+))?"
@@ -27,6 +27,7 @@ def find_labels(
     ids: Sequence[str | int],
     how: str | Path = "auto",
     metadata: Metadata = None,
+    partial: bool = False,
 ) -> list[str]:
     """Returns one label an id, or raises InputError naming those that have none.
 
@@ -34,6 +35,7 @@ def find_labels(
         how: "folders" (`oak/1.png` is `oak`), "names" (`oak-1.png` is `oak`), "categories"
             (`cup2/1.png` is `cup`), a field of `metadata`, a CSV file of ids and labels, or "auto":
             the first of a usual field, folders and names that finds shared classes.
+        partial: Give "" where a shape has no label, unless none has one.
 
     >>> find_labels(["oak/1.png", "oak/2.png", "elm/1.png"])
     ['oak', 'oak', 'elm']
@@ -42,8 +44,8 @@ def find_labels(
     records = metadata or [{}] * len(names)
     how = choose_labels(ids, metadata) if how == "auto" else how
     labels: list[str | None]
-    if how in _RULES:
-        rule, lack = _RULES[str(how)]
+    if how in RULES:
+        rule, lack = RULES[str(how)]
         labels = list(map(rule, _without_splits(names)))
     elif isinstance(how, str) and any(how in record for record in records):
         labels, lack = _field(records, how), f"no field {how!r}"
@@ -51,9 +53,10 @@ def find_labels(
         labels, lack = _from_csv(names, Path(how)), f"no label in {how}"
     else:
         raise InputError(f"{str(how)!r} is no file or metadata field; labels come from {_CHOICES}")
-    if missing := [name for name, label in zip(names, labels, strict=True) if not label]:
+    missing = [name for name, label in zip(names, labels, strict=True) if not label]
+    if missing and (not partial or len(missing) == len(names)):
         raise InputError(f"{len(missing)} of {len(names)} shapes have {lack}: {_some(missing)}")
-    return [str(label) for label in labels]
+    return [label or "" for label in labels]
 
 
 def _folder(id: str) -> str:
@@ -73,7 +76,7 @@ def _name(id: str) -> str | None:
     return None
 
 
-_RULES: dict[str, tuple[Callable[[str], str | None], str]] = {
+RULES: dict[str, tuple[Callable[[str], str | None], str]] = {
     "folders": (_folder, "no class folder"),
     "categories": (_category, "no class folder"),
     "names": (_name, "no name of the form class-number"),
@@ -101,8 +104,8 @@ def _without_splits(names: list[str]) -> list[str]:
 def choose_labels(ids: Sequence[str | int], metadata: Metadata = None) -> str:
     """What "auto" stands for: the first of a usual field, folders and names that gives classes."""
     names = _without_splits([str(id) for id in ids])
-    guesses: dict[str, list[Any]] = {field: _field(metadata or [], field) for field in _FIELDS}
-    guesses |= {how: [_RULES[how][0](name) for name in names] for how in ("folders", "names")}
+    guesses: dict[str, list[Any]] = {field: _field(metadata or [], field) for field in LABEL_FIELDS}
+    guesses |= {how: [RULES[how][0](name) for name in names] for how in ("folders", "names")}
     for how, labels in guesses.items():
         found = [label for label in labels if label]
         if 2 * len(found) > len(names) and 1 < len(set(found)) < len(found):

@@ -10,8 +10,8 @@ from gpushape.io.items import Item, Skipped, attempt
 
 Maker = Callable[..., Iterable[Item | Skipped]]
 
-PARCEL_RECORDS = 1024
-PARCEL_BYTES = 1 << 20
+PARCEL_RECORDS = 256
+PARCEL_BYTES = 1 << 19
 
 
 class Parcel(NamedTuple):

@@ -15,7 +15,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
@@ -23,6 +23,12 @@ from gpushape.errors import GpushapeError
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+# Once it has freed a block this large, glibc keeps as much in hand. Otherwise it hands memory back
+# after each batch, and the next one pays for every page again.
+_KEPT_BYTES = 30 << 20
+
+_inherited: list[Callable[..., Any]] = []  # in a fork, the function that it maps
 
 
 def map_in_pool(
@@ -36,10 +42,10 @@ def map_in_pool(
     ahead = max(4 * workers, 24)  # enough to last while the caller handles a batch
     pending: deque[Future[R]] = deque()
     weights: deque[int] = deque()
-    pool = _pool(workers)
+    pool, call = _pool(function, workers)
     try:
         for chunk in chunks:
-            pending.append(pool.submit(function, chunk))
+            pending.append(pool.submit(call, chunk))
             weights.append(weigh(chunk))
             del chunk
             while len(pending) > ahead or sum(weights) > heaviest:
@@ -61,15 +67,23 @@ def usable_cores() -> int:
     return min(cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 32)
 
 
-def _pool(workers: int) -> Executor:
+def _pool(function: Callable[[T], R], workers: int) -> tuple[Executor, Callable[[T], R]]:
+    """A pool, and what to submit to it. Forks inherit the function, so it is never pickled."""
     if sys.platform != "linux" or multiprocessing.current_process().daemon:
-        return ThreadPoolExecutor(workers)
+        return ThreadPoolExecutor(workers), function
     from concurrent.futures import ProcessPoolExecutor
 
-    return ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start)
+    fork = multiprocessing.get_context("fork")
+    return ProcessPoolExecutor(workers, fork, _start, (function,)), _call_inherited
 
 
-def _start() -> None:
+def _call_inherited(chunk: Any) -> Any:
+    return _inherited[0](chunk)
+
+
+def _start(function: Callable[..., Any]) -> None:
+    _inherited[:] = [function]
+    torch.empty(_KEPT_BYTES, dtype=torch.uint8)
     gc.freeze()  # collecting the parent's garbage could free CUDA memory, which a fork cannot
     torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C

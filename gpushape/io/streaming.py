@@ -2,21 +2,27 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, count
+from typing import TypeVar
 
 from gpushape.compute.chunks import chunks
+from gpushape.compute.dispatch import to_be_repeated
 from gpushape.io.batches import Batch, Receipt, read_batch
 from gpushape.io.cutting import in_pieces
 from gpushape.io.entries import Entry
 from gpushape.io.items import Skipped
+from gpushape.io.parcels import PARCEL_BYTES
 from gpushape.io.pool import map_in_pool, usable_cores
 from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 
+T = TypeVar("T")
+
 _SHORT_CHUNK, _LONG_CHUNK = 64, 256  # entries
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = PARCEL_BYTES
 _CARRIED_BYTES = 48 << 20  # of records that wait for workers; parsed, they weigh many times more
+_LARGE_JOB = 32  # times its first chunk: a guess, for one that is worth workers
 
 
 def stream(
@@ -34,22 +40,44 @@ def stream(
         batch: A batch is yielded once it has this many shapes or entries.
         digests: Whether the receipts carry a digest of each file's bytes.
     """
+    read = partial(read_chunk, options=options, digests=digests)
+    small = in_workers(read, entries, options, workers, batch)
+    yield from map(Batch.cat, chunks(small, math.inf, _items_in, batch))
+
+
+def in_workers(
+    work: Callable[[list[Entry | Skipped]], T],
+    entries: Iterable[Entry | Skipped],
+    options: ReadOptions,
+    workers: int | None = None,
+    longest: int = _LONG_CHUNK,
+) -> Iterator[T]:
+    """What `work` makes of each chunk of entries, in order. Large files come in pieces."""
     workers = usable_cores() if workers is None else workers
-    read = partial(_read_batch, options=options, digests=digests)
-    # Chunks start short, to spread a small job, and grow, to spare the parent in a large one.
-    lengths = (min(max(2 * number, _SHORT_CHUNK), _LONG_CHUNK, batch) for number in count())
-    rest = chunks(in_pieces(entries, options), lengths, size_of, _CHUNK_BYTES)
+    rest = chunks(in_pieces(entries, options), _lengths(workers, longest), size_of, _CHUNK_BYTES)
     first = deque(next(chunks(rest, 2 * workers, _carried_bytes, _CARRIED_BYTES), ()))
     is_heavy = sum(map(_carried_bytes, first)) >= _CARRIED_BYTES
     workers = workers if is_heavy else len(first) // 2  # two chunks each repay starting them
     every = chain((first.popleft() for _ in range(len(first))), rest)  # it lets go of them
-    batches: Iterator[Batch] = map(read, every)
-    if workers > 1:
-        batches = map_in_pool(read, every, workers, _carried_bytes, _CARRIED_BYTES)
-    yield from map(Batch.cat, chunks(batches, math.inf, _items_in, batch))
+    if workers < 2:
+        yield from map(work, every)
+        return
+    # Forks inherit the kernels that the first chunk loads, which each would otherwise load again.
+    with to_be_repeated(_LARGE_JOB):
+        opening = [work(next(every))]
+    for result in map_in_pool(work, every, workers, _carried_bytes, _CARRIED_BYTES):
+        yield from (*opening, result)
+        opening = []
+    yield from opening
 
 
-def _read_batch(entries: list[Entry | Skipped], options: ReadOptions, digests: bool) -> Batch:
+def _lengths(workers: int, longest: int) -> Iterator[int]:
+    """Chunks start short, to spread a small job, and grow, to spare their fixed costs."""
+    rounds = (number // (2 * max(workers, 1)) for number in count())
+    return (min(_SHORT_CHUNK * (1 + done), _LONG_CHUNK, longest) for done in rounds)
+
+
+def read_chunk(entries: list[Entry | Skipped], options: ReadOptions, digests: bool) -> Batch:
     """Receipts outlive the reading, so they let go of the records and files that entries hold."""
     batch = read_batch(entries, options, digests)
     for row, (entry, *rest) in enumerate(batch.receipts):

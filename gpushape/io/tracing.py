@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -9,35 +10,57 @@ from torch import Tensor
 
 from gpushape.compute.ragged import Ragged
 from gpushape.geometry import POINTS, Contours, resample
-from gpushape.geometry.arrays import as_arrays
+from gpushape.geometry.arrays import as_arrays, as_tensor
+from gpushape.geometry.cracks import cracks_of
 from gpushape.geometry.resample import with_rings
-from gpushape.geometry.trace import trace_parts, trace_runs
-from gpushape.io.items import Item
+from gpushape.geometry.trace import trace_cracks, trace_parts, trace_runs
+from gpushape.io.items import NO_PIXELS, Item
+
+_CPU = torch.device("cpu")
+_LARGE_MASK = 1 << 17  # pixels
 
 
-def trace_items(items: Sequence[Item]) -> tuple[Contours, int]:
+class Waiting(NamedTuple):
+    """An item that waits to be traced with others. Of a large mask, only the cracks are kept."""
+
+    item: Item
+    cracks: tuple[Tensor, Ragged[Tensor]] | None  # as `cracks_of` gives them
+    nbytes: int
+
+    @classmethod
+    def of(cls, item: Item) -> Self:
+        """Finding them at once, while the pixels are in the cache, frees those for the next."""
+        if not item.is_mask or item.shape.size < _LARGE_MASK:
+            return cls(item, None, (item.runs.ends if item.runs else item.shape).nbytes)
+        sizes, cracks = cracks_of([as_tensor(item.shape)], 0, _CPU)
+        return cls(item._replace(shape=NO_PIXELS), (sizes, cracks), cracks.values.nbytes)
+
+
+def trace_items(waiting: Sequence[Waiting]) -> tuple[Contours, int]:
     """One row an item, in the coordinates of its source, and how many left other parts out."""
-    kinds = defaultdict(list)
-    for row, item in enumerate(items):
-        kinds[item.is_mask, item.runs is None, item.whole].append(row)
+    kinds, items = defaultdict(list), [item for item, *_ in waiting]
+    for row, (item, cracks, _) in enumerate(waiting):
+        kinds[item.is_mask, item.runs is None, cracks is None, item.whole].append(row)
     contours = Contours.cat(
-        [_traced([items[r] for r in rows]) for rows in kinds.values()] or [resample([])]
+        [_traced([waiting[r] for r in rows]) for rows in kinds.values()] or [resample([])]
     )
     if len(kinds) > 1:
         contours = contours[np.argsort(np.concatenate(list(kinds.values())))]
 
     # NumPy is slow along an axis of two, so the points are moved as complex numbers.
     offsets, others = np.array([complex(*item.offset) for item in items]), contours.others
+    columns = {name: c.numpy() for name, c in vars(contours).items() if isinstance(c, Tensor)}
     if offsets.any():
+        columns["far_corner"].view(np.complex128)[:, 0] += offsets
         contours.points.numpy().view(np.complex128)[..., 0] += offsets[:, None]
         owners = others.rows()[others.values.rows()].numpy()
         others.values.values.numpy().view(np.complex128)[:, 0] += offsets[owners]
-    columns = {name: c.numpy() for name, c in vars(contours).items() if isinstance(c, Tensor)}
     for row, item in enumerate(items):
         for name, value in item.facts.items():
             columns[name][row] = value
         if item.grid:
             _to_units(contours, row, *item.grid)
+            columns["far_corner"][row] = np.inf
     several = (columns["parts"] > 1) & np.array([not item.whole for item in items], bool)
     columns["parts"][several] = 1
     return contours, int(several.sum())
@@ -54,7 +77,11 @@ def _to_units(contours: Contours, row: int, size: float, first: complex) -> None
     contours.pixelated[row] = size > 0.5
 
 
-def _traced(alike: list[Item]) -> Contours:
+def _traced(waiting: list[Waiting]) -> Contours:
+    alike = [item for item, *_ in waiting]
+    if found := [cracks for _, cracks, _ in waiting if cracks]:
+        sizes, cracks = torch.cat([s for s, _ in found]), Ragged.cat([c for _, c in found])
+        return trace_cracks(sizes, cracks.counts, cracks.__getitem__, alike[0].whole)
     if runs := [item.runs for item in alike if item.runs]:
         ends = np.array([len(r.ends) for r in runs]), np.concatenate([r.ends for r in runs])
         sizes = torch.from_numpy(np.array([(r.height, r.width) for r in runs]))

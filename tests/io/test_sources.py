@@ -184,7 +184,7 @@ def test_a_batch_survives_pickling(folder):
 
 @linux_only
 def test_a_dead_worker_is_an_error_not_a_hang(many, monkeypatch):
-    monkeypatch.setattr(pool, "_start", lambda: os._exit(1))
+    monkeypatch.setattr(pool, "_start", lambda function: os._exit(1))
     with pytest.raises(GpushapeError, match="reading process died"):
         io.load(many, workers=2)
 

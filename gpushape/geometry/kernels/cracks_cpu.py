@@ -22,7 +22,7 @@ ONE = uint64(1)
 
 
 def find_cracks(sizes: Tensor, masks: Arrays, first_item: int) -> Ragged[Tensor]:
-    counts, cracks, used = np.zeros(len(sizes), np.int64), np.empty(1 << 12, np.int64), 0
+    counts, cracks, used = np.zeros(sizes.shape[0], np.int64), np.empty(1 << 12, np.int64), 0
     for item, stack in enumerate([masks] if isinstance(masks, Tensor) else masks):
         if stack.dtype not in (torch.bool, torch.uint8) or stack.numel() > MAX_PIXELS:
             stack = foreground(stack, first_item + item)

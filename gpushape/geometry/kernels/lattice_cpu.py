@@ -14,12 +14,14 @@ Array = np.ndarray
 def to_steps(points: Tensor) -> tuple[Tensor, Tensor]:
     given = np.ascontiguousarray(points.numpy(), np.float64)
     steps, frame = np.empty(given.shape, np.int8), np.empty((len(given), 4))
-    in_threads(lambda tile: _round(given[tile], steps[tile], frame[tile]), len(given), grain=512)
+    in_threads(
+        lambda tile: round_batch(given[tile], steps[tile], frame[tile]), len(given), grain=512
+    )
     return torch.from_numpy(steps), torch.from_numpy(frame)
 
 
 @numba.njit(nogil=True, cache=True, error_model="numpy")
-def _round(points: Array, steps: Array, frame: Array) -> None:
+def round_batch(points: Array, steps: Array, frame: Array) -> None:
     n = points.shape[1]
     x, y = np.zeros(n + 1), np.zeros(n + 1)  # from the first point, which is also the last
     for item in range(len(points)):

@@ -21,7 +21,7 @@ def sample_rings(vertices: Tensor, bounds: Tensor, points: int) -> tuple[Tensor,
 
     def run(tile: slice) -> None:
         own = limits[tile.start : tile.stop + 1]
-        _sample(given, own, samples[tile], area[tile], perimeter[tile])
+        sample_batch(given, own, samples[tile], area[tile], perimeter[tile])
 
     in_threads(run, rings, grain=64)
     sampled = torch.from_numpy(samples.view(np.float64).reshape(rings, points, 2))
@@ -29,7 +29,9 @@ def sample_rings(vertices: Tensor, bounds: Tensor, points: int) -> tuple[Tensor,
 
 
 @numba.njit(nogil=True, cache=True, error_model="numpy")
-def _sample(vertices: Array, bounds: Array, samples: Array, areas: Array, lengths: Array) -> None:
+def sample_batch(
+    vertices: Array, bounds: Array, samples: Array, areas: Array, lengths: Array
+) -> None:
     for ring in range(len(samples)):
         given = vertices[2 * bounds[ring] : 2 * bounds[ring + 1]]
         size = len(given) // 2

@@ -16,14 +16,15 @@ from gpushape.index.storage.store import Store
 from gpushape.index.team import Team
 from gpushape.index.writing.files import Files
 from gpushape.index.writing.rows import Rows
-from gpushape.io import Entry, ReadOptions, Receipt, Skipped, Sources, discover, stream
+from gpushape.io import Batch, Entry, ReadOptions, Receipt, Skipped, Sources, discover, stream
 from gpushape.io.discovery import as_paths
-from gpushape.io.streaming import size_of
+from gpushape.io.streaming import in_workers, read_chunk, size_of
 from gpushape.methods import Model
 
 Progress = Callable[[int, list[Skipped]], None]
 
 COMMIT_ROWS = 1 << 14
+_FIRST_COMMIT_ROWS = 1 << 10
 COMMIT_SECONDS = 5.0  # the most work that an interruption can cost, besides one batch
 _BATCH_ROWS = {"cpu": 512, "cuda": 2048}
 _CHUNK_ENTRIES = 128
@@ -46,12 +47,22 @@ class Encoder:
     workers: int | None
 
     def encode(self, entries: Iterable[Entry | Skipped], device: torch.device) -> Iterator[Encoded]:
-        size = _BATCH_ROWS[device.type]
-        for batch in stream(entries, self.options, self.workers, size, digests=True):
-            texts = list(map(metadata_text, batch.metadata))
-            rows = Rows.encode(self.model, batch.contours.to(device), batch.ids, texts)
-            summary = Summary(several_objects=batch.several_objects, skipped=batch.skipped)
-            yield Encoded(batch.receipts, rows, summary)
+        """On the CPU, the workers that read also encode. A GPU takes larger batches, from here."""
+        options, size = self.options, _BATCH_ROWS[device.type]
+
+        def read_and_encode(chunk: list[Entry | Skipped]) -> Encoded:
+            return self._encoded(read_chunk(chunk, options, digests=True), device)
+
+        if device.type == "cpu":
+            return in_workers(read_and_encode, entries, options, self.workers, size)
+        batches = stream(entries, options, self.workers, size, digests=True)
+        return (self._encoded(batch, device) for batch in batches)
+
+    def _encoded(self, batch: Batch, device: torch.device) -> Encoded:
+        texts = list(map(metadata_text, batch.metadata))
+        rows = Rows.encode(self.model, batch.contours.to(device), batch.ids, texts)
+        summary = Summary(several_objects=batch.several_objects, skipped=batch.skipped)
+        return Encoded(batch.receipts, rows, summary)
 
 
 def ingest(
@@ -96,16 +107,17 @@ def ingest(
 def _groups(
     parts: Iterator[Encoded], report: Callable[[Summary, int], None]
 ) -> Iterator[list[Encoded]]:
-    """What goes into each commit."""
+    """What goes into each commit. Nothing overlaps the last one, so they grow with the job."""
     group: list[Encoded] = []
-    rows, started = 0, time.monotonic()
+    rows, before, started = 0, 0, time.monotonic()
     for part in parts:
         report(part.summary, len(part.rows.ids))
         group += [part] * bool(part.receipts)
         rows += len(part.rows.ids)
-        if group and (rows >= COMMIT_ROWS or time.monotonic() - started >= COMMIT_SECONDS):
+        enough = min(max(before // 4, _FIRST_COMMIT_ROWS), COMMIT_ROWS)
+        if group and (rows >= enough or time.monotonic() - started >= COMMIT_SECONDS):
             yield group
-            group, rows, started = [], 0, time.monotonic()
+            group, rows, before, started = [], 0, before + rows, time.monotonic()
     if group:
         yield group
 

@@ -43,8 +43,7 @@ def drawn_items(
         left, top, right, bottom = shapely.bounds(ring).tolist()
         if min(left, top) >= 0 and right <= size[0] and bottom <= size[1]:
             touches = min(left, top, size[0] - right, size[1] - bottom) < 1
-            facts = {"touches_border": touches, "pixelated": True}
-            return iter([Item(id, rings[0] - 0.5, metadata, facts=facts)])
+            return iter([Item(id, rings[0] - 0.5, metadata, facts=_facts(touches, size))])
     elif filled := _filled(rings, size):
         return run_items(id, *filled, objects, metadata)
     return clipped_items(id, region_of([[ring] for ring in rings]), size, objects, metadata)
@@ -60,7 +59,12 @@ def clipped_items(
     for item in region_items(id, shapely.transform(seen, lambda xy: xy - 0.5), objects, metadata):
         rings = item.shape, *(ring for ring, _ in item.others)
         touches = any(_reaches_frame(ring, *size) for ring in rings)
-        yield item._replace(facts={**item.facts, "touches_border": touches, "pixelated": True})
+        yield item._replace(facts={**item.facts, **_facts(touches, size)})
+
+
+def _facts(touches: bool, size: Size) -> dict[str, Any]:
+    corner = size[0] - 0.5, size[1] - 0.5
+    return {"touches_border": touches, "pixelated": True, "far_corner": corner}
 
 
 def _reaches_frame(ring: np.ndarray, width: float, height: float) -> bool:

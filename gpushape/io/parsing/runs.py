@@ -28,8 +28,8 @@ class Runs(NamedTuple):
 
     def painted(self) -> tuple[np.ndarray, tuple[int, int]]:
         """The mask, cropped to a margin of one pixel, and the crop's (x, y) in the image."""
-        ends, height = self.ends.reshape(-1, 2), self.height
-        ends = ends[ends[:, 0] < ends[:, 1]].ravel()
+        pairs, height = self.ends.reshape(-1, 2), self.height
+        ends = pairs[pairs[:, 0] < pairs[:, 1]].ravel()
         left = max(int(ends[0]) // height - 1, 0)
         right = min(int(ends[-1] - 1) // height + 2, self.width)
         lengths = np.diff(ends, prepend=left * height, append=right * height)

@@ -7,13 +7,14 @@ from PIL import Image
 
 from gpushape.errors import InputError
 from gpushape.io.pictures.decoding import pages
+from gpushape.io.pictures.png import SIGNATURE
 
 
 def colours_of(file: IO[bytes]) -> np.ndarray:
     """A PNG file's pixels, as uint8 [H,W,3]."""
-    _, picture = next(pages("", file))
-    if isinstance(picture, np.ndarray) and picture.dtype == np.bool_:
-        picture = Image.fromarray(picture)
-    elif not isinstance(picture, Image.Image) or picture.format != "PNG":
+    if file.read(len(SIGNATURE)) != SIGNATURE:
         raise InputError("it is not a PNG file")
-    return np.asarray(picture.convert("RGBA"))[..., :3]
+    file.seek(0)
+    _, picture = next(pages("", file))
+    image = Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture
+    return np.asarray(image.convert("RGBA"))[..., :3]

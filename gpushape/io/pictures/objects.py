@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpushape.errors import InputError
-from gpushape.io.items import Item, Skipped
+from gpushape.io.items import NO_PIXELS, Item, Skipped
 from gpushape.io.limits import MAX_OBJECTS, MAX_PIXELS, check_limit
 from gpushape.io.parsing.garbage import collection_paused
 from gpushape.io.parsing.runs import Runs
@@ -15,7 +15,6 @@ from gpushape.options import Objects, ReadOptions
 
 _SPECK_PIXELS = 16  # smaller pieces are dust, unless they are a tenth of the largest
 _MAX_BOXED_PIXELS = 25 * MAX_PIXELS
-_UNPAINTED = np.zeros((0, 0), bool)
 
 
 def split(
@@ -51,7 +50,7 @@ def run_items(
     id: str, runs: Runs, offset: tuple[int, int], objects: Objects, metadata: dict[str, Any]
 ) -> Iterator[Item]:
     """The same for its run lengths."""
-    item = Item(id, _UNPAINTED, metadata, offset, whole=objects != "largest", runs=runs)
+    item = Item(id, NO_PIXELS, metadata, offset, whole=objects != "largest", runs=runs)
     if objects != "each":
         return iter([item])
     item = item.painted()

@@ -18,6 +18,9 @@ _MIN_SEPARATION = 4.5  # background deviations between them; cutting pure noise 
 
 def two_levels(values: np.ndarray) -> tuple[np.ndarray, Any, Any] | None:
     """Where the higher value lies, and both values; None if there are more than two."""
+    signed = values.view(np.int8) if values.dtype == np.uint8 else None
+    if signed is not None and signed.min() == -1 and signed.max() <= 0:  # a mask as most are saved
+        return signed < 0, 0, 255
     high = values.max().item()
     upper = values == high
     count = np.count_nonzero(upper)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from gpushape.io.entries import Entry, Opened
 from gpushape.io.items import Item, Skipped
-from gpushape.io.parcels import PARCEL_BYTES, Parcel
+from gpushape.io.parcels import Parcel
 from gpushape.io.parsing import yolo_layout
 from gpushape.io.pictures.decoding import SUFFIXES as PICTURES
 from gpushape.io.pictures.signatures import is_picture
@@ -40,7 +40,7 @@ class Reader(NamedTuple):
     # Workers share a large file: each reads its own rows, or is handed records that were read.
     split: Callable[[Entry], Iterable[Entry]] | None = None
     parcels: Parcels | None = None
-    shared_from: int = PARCEL_BYTES  # a smaller file is left whole, and only its worker opens it
+    shared_from: int = 1 << 20  # a smaller file is left whole, and only its worker opens it
     companions: Callable[[Entry], str] | None = None  # a stamp of the other files that it reads
 
 
