@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import torch
 from index_support import masks, outlines, picture_folder, save
-from PIL import Image
 
 from gpushape.errors import InputError
 from gpushape.index import ShapeIndex
 from gpushape.io import ReadOptions, load
+from gpushape.io.pictures import png
 
 
 @pytest.fixture
@@ -51,10 +51,8 @@ def test_a_rerun_reads_only_what_changed(index, folder, monkeypatch):
     save(masks(1, seed=1)[0], folder / "0001.png")
     save(masks(1, seed=2)[0], folder / "sub" / "new.png")
     os.utime(folder / "0002.png", (1, 1))
-    read, opened = [], Image.open
-    monkeypatch.setattr(
-        Image, "open", lambda file, **how: read.append(file.name) or opened(file, **how)
-    )
+    read, decoded = [], png.decoded
+    monkeypatch.setattr(png, "decoded", lambda file: read.append(file.name) or decoded(file))
     assert counts(index.add(folder)) == (1, 1, 4, 0)
     assert counts(index.add(folder / ".." / "pictures")) == (0, 0, 6, 0)
     assert {os.path.relpath(name, folder) for name in read} == {
