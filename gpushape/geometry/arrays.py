@@ -11,6 +11,7 @@ from torch import Tensor
 
 from gpushape.compute.devices import off_mps
 from gpushape.errors import InputError
+from gpushape.geometry.channels import FEW_CHANNELS, channels_last
 
 MAX_PIXELS = 1 << 30  # of one mask; keeps every count within 32 bits
 
@@ -30,7 +31,16 @@ def as_arrays(shapes: ArrayLike) -> Arrays:
             f"{list(array.shape)} looks like embeddings; pass the masks or outlines that they "
             "were made from, or search an index by its ids"
         )
+    if _has_channels(array.shape):
+        _check_channels_first(array)
+        return array.flatten(0, 1)
     return array.reshape(layout(array.shape, array.dtype == torch.bool)[0])
+
+
+def batch_axes(shapes: Any, count: int) -> tuple[int, ...]:
+    """How the results for `count` shapes are laid out: [B,C] for masks [B,C,H,W], and else [B]."""
+    size = getattr(shapes, "shape", ())
+    return tuple(size[:2]) if _has_channels(size) else (count,)
 
 
 def layout(shape: Sequence[int], narrow_masks: bool = False) -> tuple[tuple[int, ...], bool]:
@@ -117,6 +127,38 @@ def as_tensor(array: Any) -> Tensor:
     if not (values.flags.behaved and values.dtype.isnative) or min(values.strides, default=0) < 0:
         values = values.astype(values.dtype.newbyteorder("="), order="C")
     return torch.from_numpy(values)
+
+
+def refuse_channels_last(given: Any) -> None:
+    """A file's are turned round, but here a wrong guess would change the number of rows."""
+    if not (isinstance(given, Array) and given.ndim == 3):
+        return
+    stack = as_tensor(given)
+    if not (stack.shape[2] == 2 and stack.is_floating_point()) and _stacked_last(stack):
+        raise InputError(
+            f"{list(given.shape)} looks like masks along the last axis; pass "
+            "torch.as_tensor(masks).movedim(-1, 0), or masks[:, None] if it is [B,H,W]"
+        )
+
+
+def _has_channels(shape: Sequence[int]) -> bool:
+    return len(shape) == 4 and all(size != 1 for size in shape[1:])
+
+
+def _check_channels_first(masks: Tensor) -> None:
+    if masks.shape[3] <= FEW_CHANNELS or _stacked_last(masks):
+        raise InputError(
+            f"{list(masks.shape)} should be masks [B,C,H,W], but its last axis looks like channels "
+            "or coordinates; pass torch.as_tensor(masks).movedim(-1, 1), or outlines.flatten(0, 1)"
+        )
+
+
+def _stacked_last(array: Tensor) -> bool:
+    """[H,W,N], or a batch of them one below another."""
+    if not array.shape[-1] < min(array.shape[-3:-1]):
+        return False
+    stack = array.flatten(0, -3)
+    return channels_last(as_numpy(stack) if stack.is_cpu else stack)
 
 
 def _are_embeddings(array: Tensor) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-_FEW = 4  # no mask is as narrow as this, unless it is tiny all over
+FEW_CHANNELS = 4  # no mask is as narrow as this, unless it is tiny all over
 _TINY = 8
 _SAMPLE = 1 << 22  # values
 
@@ -23,7 +23,7 @@ def channels_last(array: Tensor | np.ndarray) -> bool:
     if min(height, width) <= _TINY:
         return False
     step = max(height * width * count // _SAMPLE, 1)
-    if count <= _FEW:  # masks, and not coordinates or colours
+    if count <= FEW_CHANNELS:  # masks, and not coordinates or colours
         return _has_two_values(array, step) or _are_scores(array, step)
     here: Any = array[:-1:step] > 0.5
     below = array[1::step] > 0.5

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from gpushape.compute.tiling import tiled
 from gpushape.geometry.arrays import Arrays, as_numpy, is_outline
-from gpushape.io.readers.arrays import holds_labels
 
 _CACHED_BYTES = 1 << 19
 _UNSIGNED = (torch.uint16, torch.uint32, torch.uint64)
@@ -21,6 +20,10 @@ def label_rows(arrays: Arrays) -> list[int]:
         suspects = _suspects(arrays) if _may_be_labels(arrays) else []
     else:
         suspects = [n for n, mask in enumerate(arrays) if _may_be_labels(mask) and _suspects(mask)]
+    if not suspects:
+        return []
+    from gpushape.io.readers.arrays import holds_labels  # the readers are slow to import
+
     return [row for row in suspects if holds_labels(as_numpy(arrays[row]))]
 
 

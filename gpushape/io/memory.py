@@ -1,25 +1,45 @@
 """Shapes that a program holds: arrays, label images, COCO's dicts, and shapely's geometries.
 
-Plain masks and outlines stay on their device. The rest go through the code that reads such files.
+Plain masks and outlines stay on their device. The rest go through the code that reads such files,
+which is slow to import, and so is imported only for them.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
-from itertools import chain, count
-from typing import Any, NamedTuple, Protocol, Self, TypeVar
+from itertools import count
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
 import torch
 
 from gpushape.errors import InputError
 from gpushape.geometry import Contours, ShapesLike, as_contours, resample
-from gpushape.geometry.arrays import Array, Arrays, as_arrays, as_numpy, as_tensor, is_outline
-from gpushape.geometry.channels import channels_last
-from gpushape.io.batches import Batch, collate
-from gpushape.io.features import EMPTY, Features
-from gpushape.io.items import Skipped, attempt
+from gpushape.geometry.arrays import (
+    Array,
+    Arrays,
+    as_arrays,
+    as_numpy,
+    device_of,
+    foreground,
+    is_outline,
+    refuse_channels_last,
+)
+from gpushape.io.items import Item, Skipped, attempt
 from gpushape.io.label_masks import label_rows
-from gpushape.io.readers.arrays import array_items
 from gpushape.options import DEFAULT_OPTIONS, ReadOptions
+
+if TYPE_CHECKING:
+    from gpushape.io.batches import Batch
+
+
+@runtime_checkable
+class Loaded(Protocol):
+    """A `Batch`, as `io.load` and `as_batch` return it."""
+
+    ids: list[str]
+    contours: Contours
+    metadata: list[dict[str, Any]]
+    skipped: list[Skipped]
+    several_objects: int
 
 
 class Geographic(Protocol):
@@ -30,11 +50,11 @@ class Geographic(Protocol):
 
 
 Feature = Mapping[str, Any] | Geographic
-AnyShapes = ShapesLike | Batch | Feature | Iterable[Feature | Array | None]
+AnyShapes = ShapesLike | Loaded | Feature | Iterable[Feature | Array | None]
 
 T = TypeVar("T")
 
-_NO_AREA = "the mask is empty, or the outline has no area"
+NO_AREA = "the mask is empty, or the outline has no area"
 
 
 class Origin(NamedTuple):
@@ -43,9 +63,23 @@ class Origin(NamedTuple):
     input: int
     mark: str  # such as "#3" for one of several in its input
 
+    @classmethod
+    def of(cls, id: str) -> Self:
+        number, sign, rest = id.partition("#")
+        return cls(int(number), sign + rest)
+
     def name(self, names: Sequence[str | int] | None) -> str | int:
         name = self.input if names is None else names[self.input]
         return f"{name}{self.mark}" if self.mark else name
+
+
+class Sorted(NamedTuple):
+    """Inputs, parted into arrays to trace as they are, and the rest, to read as files are."""
+
+    arrays: Arrays  # blank where a mask is read; none at all if no input is an array
+    read: set[int]  # the inputs that `findings` stands for
+    findings: Iterator[Item | Skipped]  # their ids begin with their inputs' places
+    ids: list[str | int] | None
 
 
 @dataclass(frozen=True)
@@ -89,11 +123,11 @@ class Taken:
         ids, skips = self.ids if ids is None else ids, list(self.left_out)
         for row in (~self.contours.valid).nonzero()[:, 0].tolist():
             origin = self.split[row] if self.split else Origin(row, "")
-            skips.append(Skipped(origin.name(ids), self.reasons.get(origin, _NO_AREA)))
+            skips.append(Skipped(origin.name(ids), self.reasons.get(origin, NO_AREA)))
         return skips + [Skipped(o.name(ids), why) for o, why in self.reasons.items() if o.mark]
 
 
-def as_batch(shapes: AnyShapes, options: ReadOptions = DEFAULT_OPTIONS) -> Batch:
+def as_batch(shapes: AnyShapes, options: ReadOptions = DEFAULT_OPTIONS) -> "Batch":
     """Reads shapes in memory as `io.load` reads files: a label image gives one for each label.
 
     >>> labels = torch.zeros(20, 40, dtype=torch.int64)
@@ -102,6 +136,8 @@ def as_batch(shapes: AnyShapes, options: ReadOptions = DEFAULT_OPTIONS) -> Batch
     >>> batch.ids, batch.contours.area.tolist()
     (['0#1', '0#7'], [100.0, 180.0])
     """
+    from gpushape.io.batches import Batch
+
     taken = take(shapes, options)
     names, fields = taken.names(), taken.fields()
     rows = taken.contours.valid.nonzero()[:, 0].tolist()
@@ -120,6 +156,8 @@ def contours_of(
     """One row for each input, whatever its kind. An empty one keeps its row, and is not `valid`."""
     taken = take(shapes, DEFAULT_OPTIONS, margin).one_each()
     for origin, reason in taken.reasons.items():
+        from gpushape.io.features import EMPTY
+
         if reason not in EMPTY:
             raise InputError(f"item {origin.input} gives no shape: {reason}")
     return taken.contours if device is None else taken.contours.to(device)
@@ -133,10 +171,10 @@ def listed(given: Any) -> Any:
 
 
 def take(shapes: AnyShapes, options: ReadOptions, margin: bool = True) -> Taken:
-    if isinstance(shapes, Batch):
+    if not isinstance(shapes, Array) and isinstance(shapes, Loaded):
         return Taken(
             shapes.contours,
-            len(shapes),
+            len(shapes.contours),
             metadata=shapes.metadata,
             ids=shapes.ids,
             left_out=shapes.skipped,
@@ -147,34 +185,52 @@ def take(shapes: AnyShapes, options: ReadOptions, margin: bool = True) -> Taken:
     if isinstance(first, Contours):
         return Taken(contours := as_contours(given, margin=margin), len(contours))
 
-    features = Features.among(given, options.id_field)
-    _refuse_channels_last(features.arrays)
-    arrays = as_arrays(features.arrays)
-    plain, to_cut = as_contours(arrays, margin=margin), _rows_to_cut(arrays, options)
-    if not (read := {*to_cut, *features.values}):
+    arrays, read, findings, ids = sort_inputs(given, options)
+    plain = as_contours(arrays, margin=margin)
+    if not read:
         return Taken(plain, len(plain))
-    cut = (
-        found
-        for row in to_cut
-        if row not in features.values
-        for found in attempt(array_items, str(row), as_numpy(arrays[row]), options, {})
-    )
-    return replace(
-        _merged(plain, collate(chain(cut, features.items(options))), read), ids=features.ids
-    )
+    from gpushape.io.batches import collate
+
+    return replace(_merged(plain, collate(findings), read), ids=ids)
 
 
-def _refuse_channels_last(given: Any) -> None:
-    """A file's are turned round, but here a wrong guess would change the number of rows."""
-    if not (isinstance(given, Array) and given.ndim == 3):
-        return
-    stack = as_tensor(given)
-    outlines = stack.shape[2] == 2 and stack.is_floating_point()
-    if not outlines and channels_last(as_numpy(stack) if stack.is_cpu else stack):
-        raise InputError(
-            f"{list(given.shape)} looks like masks along the last axis; pass "
-            "torch.as_tensor(masks).movedim(-1, 0), or masks[:, None] if it is [B,H,W]"
-        )
+def sort_inputs(given: Any, options: ReadOptions) -> Sorted:
+    features = None
+    if not are_arrays(given):
+        from gpushape.io.features import Features
+
+        features = Features.among(given, options.id_field)
+        given = features.arrays
+    refuse_channels_last(given)
+    arrays, others = as_arrays(given), features.values if features else {}
+    to_cut = [row for row in _rows_to_cut(arrays, options) if row not in others]
+
+    def findings() -> Iterator[Item | Skipped]:
+        from gpushape.io.readers.arrays import array_items
+
+        for row in to_cut:
+            yield from attempt(array_items, str(row), as_numpy(arrays[row]), options, {})
+        yield from features.items(options) if features else ()
+
+    ids = features.ids if features else None
+    return Sorted(_without_masks(arrays, to_cut), {*to_cut, *others}, findings(), ids)
+
+
+def are_arrays(given: Any) -> bool:
+    """Whether it is one array, or a list of nothing else."""
+    items = given if isinstance(given, list | tuple) else [given]
+    return all(isinstance(item, Array) for item in items)
+
+
+def _without_masks(arrays: Arrays, rows: list[int]) -> Arrays:
+    """Blanks keep their places, so that errors name the right item."""
+    masks = {row for row in rows if not is_outline(arrays[row])}
+    if not masks:
+        return arrays
+    for row in sorted(masks):
+        foreground(arrays[row], row)  # refuses NaN, which a reader would only skip
+    blank = torch.zeros(0, 0, dtype=torch.bool, device=device_of(arrays))
+    return [blank if row in masks else array for row, array in enumerate(arrays)]
 
 
 def _rows_to_cut(arrays: Arrays, options: ReadOptions) -> list[int]:
@@ -187,11 +243,11 @@ def _rows_to_cut(arrays: Arrays, options: ReadOptions) -> list[int]:
     return rows
 
 
-def _merged(plain: Contours, batch: Batch, read: set[int]) -> Taken:
+def _merged(plain: Contours, batch: "Batch", read: set[int]) -> Taken:
     """The batch's shapes, each in the place of the input that it came from."""
     rows: list[tuple[Origin, int, dict[str, Any]]]  # with its place among all contours
     rows = [(Origin(row, ""), row, {}) for row in range(len(plain)) if row not in read]
-    rows += zip(map(_origin, batch.ids), count(len(plain)), batch.metadata)
+    rows += zip(map(Origin.of, batch.ids), count(len(plain)), batch.metadata)
     blank, barren = len(plain) + len(batch), read - {origin.input for origin, *_ in rows}
     rows += [(Origin(row, ""), blank, {}) for row in barren]
     origins, places, metadata = zip(*sorted(rows, key=lambda row: row[0].input), strict=True)
@@ -201,11 +257,6 @@ def _merged(plain: Contours, batch: Batch, read: set[int]) -> Taken:
         len(plain) or len(read),
         list(origins) if any(origin.mark for origin in origins) else None,
         list(metadata),
-        reasons={_origin(str(id)): reason for id, reason in batch.skipped},
+        reasons={Origin.of(str(id)): reason for id, reason in batch.skipped},
         several_objects=batch.several_objects,
     )
-
-
-def _origin(id: str) -> Origin:
-    number, sign, rest = id.partition("#")
-    return Origin(int(number), sign + rest)

@@ -10,6 +10,7 @@ from gpushape.errors import InputError
 from gpushape.geometry import Shapes
 from gpushape.io.memory import AnyShapes, contours_of
 from gpushape.matching.diffusion import lcdp
+from gpushape.methods.graphs import warn_of_gradients
 from gpushape.methods.method import Method
 from gpushape.methods.model import ModelLike
 from gpushape.methods.named import get_method
@@ -43,6 +44,7 @@ def pairwise(
         raise InputError("rerank needs all pairs of one collection; for queries, use an index")
     if neighbours is not None and not (rerank and neighbours >= 1):
         raise InputError(f"neighbours needs rerank, and must be at least 1, not {neighbours}")
+    warn_of_gradients("pairwise", queries, gallery)
     chosen = get_method(method, model, **flags)
     first = contours_of(queries)
     second = first if gallery is None else contours_of(gallery, first.points.device)
