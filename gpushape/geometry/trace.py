@@ -64,8 +64,8 @@ def trace_parts(batch: Arrays, points: int, margin: bool, whole: bool) -> Contou
 
 
 def loops_of(masks: Arrays, first_item: int, whole: bool) -> Loops:
-    """Their boundaries as they are, before sampling. Errors count the masks from `first_item`."""
-    return find_loops(*cracks_of(masks, first_item, device_of(masks)), whole)
+    """All their boundaries, before sampling. Errors count the masks from `first_item`."""
+    return find_loops(*cracks_of(masks, first_item, device_of(masks)), whole, noise=True)
 
 
 def trace_runs(sizes: Tensor, runs: Ragged[Tensor], whole: bool) -> Contours:
@@ -101,9 +101,12 @@ def _sampled(sizes: Tensor, loops: Loops, points: int, margin: bool) -> Contours
     return Contours(main.points, *measures, others, valid.clone(), main.margin, corner)
 
 
-@accelerated("trace", lambda sizes, cracks, whole: 2e-7 * len(cracks.values), ("cpu",))
-def find_loops(sizes: Tensor, cracks: Ragged[Tensor], whole: bool) -> Loops:
-    """From the cracks of masks with these (height, width) [B,2]."""
+@accelerated("trace", lambda sizes, cracks, *_, **__: 2e-7 * len(cracks.values), ("cpu",))
+def find_loops(sizes: Tensor, cracks: Ragged[Tensor], whole: bool, noise: bool = False) -> Loops:
+    """From the cracks of masks with these (height, width) [B,2].
+
+    With `noise`, specks and pinholes are kept, though they count as no parts or holes.
+    """
     masks = len(sizes)
     mask, x, y = cracks.rows(), cracks.values & LOW_HALF, cracks.values >> 32  # [C] each
     crack = torch.arange(len(x), device=x.device)
@@ -130,8 +133,8 @@ def find_loops(sizes: Tensor, cracks: Ragged[Tensor], whole: bool) -> Loops:
     rank = (len(crack) - leaders) * (enclosed == largest)  # the first of equally large loops wins
     chosen = rank == per_mask(rank, "amax")[owner]
     large = enclosed.abs() * NOISE >= largest
-    in_shape = (large if whole else chosen)[_outer_loop_of(leaders, loop)]
-    kept = in_shape & large
+    in_shape = (large | noise if whole else chosen)[_outer_loop_of(leaders, loop)]
+    kept = in_shape & (large | noise)
     on_frame = (x == 0) | (y == 0) | (y + 1 == sizes[:, 0][mask]) | (x == sizes[:, 1][mask])
     touches = torch.zeros_like(length).index_add_(0, loop, on_frame.long())
 
@@ -146,7 +149,7 @@ def find_loops(sizes: Tensor, cracks: Ragged[Tensor], whole: bool) -> Loops:
         Ragged(3 * per_mask(length * chosen), vertices(chosen)),
         Found(Ragged(3 * length[rows], others), owner[rows], enclosed[rows]),
         area=per_mask(enclosed * in_shape),
-        holes=per_mask(kept & (enclosed < 0)),
+        holes=per_mask(kept & large & (enclosed < 0)),
         parts=per_mask(large & (enclosed > 0)),
         touches_border=per_mask(touches * kept) > 0,
     )

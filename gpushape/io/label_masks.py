@@ -11,6 +11,7 @@ from gpushape.compute.tiling import tiled
 from gpushape.geometry.arrays import Arrays, as_numpy, is_outline
 
 _CACHED_BYTES = 1 << 19
+_SAMPLE = 1 << 14
 _UNSIGNED = (torch.uint16, torch.uint32, torch.uint64)
 
 
@@ -59,6 +60,8 @@ def _with_levels(masks: Any, library: Any) -> list[int]:
     [between] = library.where(((rows > 0) & (rows < top[:, None])).reshape(-1))
     if not len(between):
         return []
+    if count == 1:  # of a large image, an even sample tells as much
+        between = between[:: len(between) // _SAMPLE | 1]
     here, last = pixels[between], len(pixels) - 1
     right, below = (pixels[(between + step).clip(None, last)] for step in (1, width))
     owner = between // (height * width)

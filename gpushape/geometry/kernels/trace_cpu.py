@@ -20,10 +20,10 @@ Array = np.ndarray
 UNSEEN = 0xFFFFFFFF
 
 
-def find_loops(sizes: Tensor, cracks: Ragged[Tensor], whole: bool) -> Loops:
+def find_loops(sizes: Tensor, cracks: Ragged[Tensor], whole: bool, noise: bool = False) -> Loops:
     measures = np.zeros((5, len(sizes)), np.int64)
     given = sizes.numpy(), cracks.counts.numpy(), cracks.values.numpy()
-    main, others, rings = _trace(*given, whole, measures)
+    main, others, rings = _trace(*given, whole, noise, measures)
     counts, area, holes, parts = map(torch.from_numpy, measures[:4])
     lengths, owners, enclosed = map(torch.from_numpy, rings.T.copy())
     found = Found(Ragged(lengths, torch.from_numpy(others)), owners, enclosed)
@@ -33,7 +33,7 @@ def find_loops(sizes: Tensor, cracks: Ragged[Tensor], whole: bool) -> Loops:
 
 @numba.njit(nogil=True, cache=True)
 def _trace(
-    sizes: Array, counts: Array, every_crack: Array, whole: bool, measures: Array
+    sizes: Array, counts: Array, every_crack: Array, whole: bool, noise: bool, measures: Array
 ) -> tuple[Array, Array, Array]:
     """Fills `measures`. Returns the main loops' vertices, the others', and a row for each other."""
     # Room for the most that there can be. What is not written costs nothing.
@@ -48,10 +48,10 @@ def _trace(
             large = abs(enclosed[loop]) * NOISE >= enclosed[chosen]
             measures[3, item] += large and enclosed[loop] > 0
             in_large = enclosed[outer[loop]] * NOISE >= enclosed[chosen]
-            if not (in_large if whole else outer[loop] == chosen):
+            if not (in_large or noise if whole else outer[loop] == chosen):
                 continue
             measures[1, item] += enclosed[loop]
-            if not large:
+            if not (large or noise):
                 continue
             vertices = main[main_used:] if loop == chosen else others[others_used:]
             count, touches = _walk(
@@ -64,7 +64,7 @@ def _trace(
                 rings[ring_count, 0], rings[ring_count, 1] = count, item
                 rings[ring_count, 2] = enclosed[loop]
                 others_used, ring_count = others_used + count, ring_count + 1
-                measures[2, item] += enclosed[loop] < 0
+                measures[2, item] += large and enclosed[loop] < 0
     return main[:main_used], others[:others_used], rings[:ring_count]
 
 
