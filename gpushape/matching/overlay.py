@@ -8,12 +8,13 @@ A grid pose keeps the size and turns by whole quarters, as flipping a picture do
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from gpushape.compute.tiling import map_tiles
+from gpushape.compute.columns import Columns
+from gpushape.compute.tiling import map_tiles, tile_results
 from gpushape.geometry import POINTS, Shapes
 from gpushape.matching.bodies import Bodies, bodies_of, dot, measures, moments, to_complex, total
 from gpushape.options import Invariance
@@ -26,6 +27,34 @@ _ROUNDING = 0.6  # lattice units: a smaller gap is 0
 _HARMONICS, _TURNS, _GRID_POSES, _FREE_POSES = 24, 360, 2, 4
 _ROUNDS = (8, 1.0), (5, 0.3), (3, 0.15), (1, 0.0)  # the stride over edges; leeway for a rough fit
 _SCREEN_BYTES, _FIT_BYTES = 128, 1024  # for each edge
+
+
+@dataclass(frozen=True)
+class Glance(Columns):
+    """The few numbers by which most pairs are ruled out."""
+
+    moments: Tensor  # [B,2,5]: their magnitudes
+    thickness: Tensor  # [B]
+    pixel: Tensor  # [B]
+    longest_edge: Tensor  # [B]
+
+    def is_hopeful(self, originals: "Glance", limit: float) -> Tensor:
+        """[B]: a gap moves the moments by about itself times perimeter over area, at most."""
+        blur = _PIXELS * self.pixel.maximum(originals.pixel) + 3 * self.longest_edge
+        yardstick = (_GRID_THICKNESSES * self.thickness).clamp(max=1) + blur  # rough, and generous
+        apart = (self.moments - originals.moments).norm(dim=(1, 2))
+        return torch.le(apart, 2 * limit * yardstick / self.thickness + 0.002)
+
+
+def glance(shapes: Shapes) -> Glance:
+    def look(tile: slice) -> Glance:
+        b = bodies_of(shapes[order[tile]])
+        return Glance(moments(b, 4).abs(), b.thickness[:, 0], b.pixel[:, 0], b.lengths.amax(1))
+
+    edges, order = (POINTS + _edge_counts(shapes)).sort(stable=True)
+    with torch.autocast(shapes.device.type, enabled=False):
+        tiles = tile_results(look, len(shapes), (_SCREEN_BYTES * edges).tolist(), shapes.device)
+    return Glance.cat(tiles)[order.argsort()]
 
 
 def overlay(copies: Shapes, originals: Shapes, limit: float, invariance: Invariance) -> Tensor:
@@ -43,20 +72,15 @@ def overlay(copies: Shapes, originals: Shapes, limit: float, invariance: Invaria
     # Pairs with about as many edges share a tile, so that little of it is padding.
     edges = POINTS + _edge_counts(copies).maximum(_edge_counts(originals))
     rows, device = (~equal).nonzero()[:, 0], equal.device
+    if len(rows):
+        rows = rows[glance(copies[rows]).is_hopeful(glance(originals[rows]), limit)]
     rows = rows[edges[rows].argsort(stable=True)]
-
-    def screen(tile: slice) -> Tensor:
-        return _are_hopeful(bodies_of(copies[rows[tile]]), bodies_of(originals[rows[tile]]), limit)
 
     def fit(tile: slice) -> Tensor:
         a, b = bodies_of(copies[rows[tile]]), bodies_of(originals[rows[tile]])
         return _best_poses(a, b, limit, mirror, upright, same_size)
 
     with torch.autocast(device.type, enabled=False):
-        if len(rows):
-            rows = rows[
-                map_tiles(screen, len(rows), (_SCREEN_BYTES * edges[rows]).tolist(), device)
-            ]
         if len(rows):
             found = map_tiles(fit, len(rows), (_FIT_BYTES * edges[rows]).tolist(), device)
             gap[rows], mirrored[rows] = found[:, 0].float(), found[:, 1].bool()
@@ -70,14 +94,6 @@ def _edge_counts(shapes: Shapes) -> Tensor:
 
 def _are_equal(a: Shapes, b: Shapes) -> Tensor:
     return (a.steps == b.steps).flatten(1).all(1) & (a.ring_gaps(b) <= _ROUNDING)
-
-
-def _are_hopeful(a: Bodies, b: Bodies, limit: float) -> Tensor:
-    """[P]: a gap moves the moments by about itself times the perimeter over the area, at most."""
-    blur = _PIXELS * a.pixel.maximum(b.pixel) + 3 * a.lengths.amax(1, keepdim=True)
-    yardstick = (_GRID_THICKNESSES * a.thickness).clamp(max=1) + blur  # rough, and generous
-    apart = (moments(a, 4).abs() - moments(b, 4).abs()).norm(dim=(1, 2))
-    return torch.le(apart, (2 * limit * yardstick / a.thickness)[:, 0] + 0.002)
 
 
 def _yardsticks(a: Bodies, b: Bodies) -> Tensor:
