@@ -15,7 +15,7 @@ _EXPORTS = {
     "io.memory": ["as_batch"],
     "matching.chi2": ["chi2"],
     "matching.diffusion": ["lcdp"],
-    "methods": ["Model", "ShapeEncoder", "compare", "fit", "pairwise"],
+    "methods": ["Model", "ShapeEncoder", "ShapeLoss", "compare", "fit", "paired", "pairwise"],
     "evaluation": ["evaluate"],
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names}
@@ -44,8 +44,10 @@ if TYPE_CHECKING:
     from gpushape.matching.diffusion import lcdp as lcdp
     from gpushape.methods import Model as Model
     from gpushape.methods import ShapeEncoder as ShapeEncoder
+    from gpushape.methods import ShapeLoss as ShapeLoss
     from gpushape.methods import compare as compare
     from gpushape.methods import fit as fit
+    from gpushape.methods import paired as paired
     from gpushape.methods import pairwise as pairwise
 
 

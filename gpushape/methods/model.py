@@ -1,7 +1,7 @@
 """A model: every learned or tuned setting that the methods use, in one small file."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -49,6 +49,11 @@ class Model:
     aligning: Aligning  # of `accurate`, as are the next two
     weights: Weights
     margin: Projection | None = None  # format 1 has none
+    packed: Tensor = field(init=False, repr=False, compare=False)  # `to_bytes`, for torch's graphs
+
+    def __post_init__(self) -> None:
+        packed = torch.frombuffer(bytearray(self.to_bytes()), dtype=torch.uint8)
+        object.__setattr__(self, "packed", packed)
 
     @property
     def format(self) -> int:
