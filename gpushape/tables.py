@@ -10,6 +10,7 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, get_type_hints, overload
 
 if TYPE_CHECKING:
+    import numpy as np
     import pyarrow as pa
 
 Row = TypeVar("Row")
@@ -155,6 +156,14 @@ def as_arrow(columns: Mapping[str, Sequence[Any]], kinds: Kinds) -> "pa.Table":
     absent = [None] * len(next(iter(columns.values())))
     arrays = [_array(columns.get(name, absent), found) for name, found in kinds.items()]
     return pa.table(arrays, list(map(_encodable, kinds)))
+
+
+def with_gaps(numbers: "np.ndarray") -> list[Any]:
+    """A column that has None for NaN."""
+    values = numbers.tolist()
+    for row in (numbers != numbers).nonzero()[0]:
+        values[row] = None
+    return values
 
 
 def printable(text: str) -> str:

@@ -3,26 +3,28 @@
 import csv
 import io
 import json
+import pickle
 import shutil
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Self
+from typing import IO, TYPE_CHECKING, Any, BinaryIO, NamedTuple, Self
 
 import numpy as np
 
 from gpushape.errors import InputError
+from gpushape.index.analysis.measured import derived_of
 from gpushape.index.storage.records import MEASURES, ShapeRecord
 from gpushape.index.storage.snapshot import Snapshot
-from gpushape.io.fields import table_fields
+from gpushape.io.fields import derived_name, table_fields
 from gpushape.io.placement import Placement
 from gpushape.io.readers import exported
 from gpushape.methods.fast import Fast
 from gpushape.outputs import PathLike, atomic_write, check_output
-from gpushape.tables import Fields, Table, as_arrow, kinds_in, spreadsheet_row
+from gpushape.tables import Fields, Kinds, Table, as_arrow, kinds_in, spreadsheet_row, with_gaps
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -33,7 +35,7 @@ _RUN_ROWS = 4096
 class _Run(NamedTuple):
     """Some shapes, with their rings in the coordinates of their sources."""
 
-    records: list[ShapeRecord]
+    placements: list[Placement]
     codes: np.ndarray  # int8 [n,D]
     outlines: np.ndarray  # float64 [n,200,2]
     ring_counts: np.ndarray  # int64 [n]: the other rings of each shape
@@ -43,12 +45,19 @@ class _Run(NamedTuple):
     def restored(self) -> Self:
         """Undoes, in place, what reading did to maps: the projection, and the flip of y."""
         ends = np.concatenate([[0], self.ring_sizes.cumsum()])[self.ring_counts.cumsum()]
-        shapes = zip(self.records, self.outlines, np.split(self.rings, ends[:-1]), strict=True)
-        for record, outline, rings in shapes:
-            if (placement := record.placement()) != Placement():
+        shapes = zip(self.placements, self.outlines, np.split(self.rings, ends[:-1]), strict=True)
+        for placement, outline, rings in shapes:
+            if placement != Placement():
                 points = placement.restore(np.concatenate([outline, rings]))
                 outline[:], rings[:] = np.split(points, [len(outline)])
         return self
+
+
+class _Chunk(NamedTuple):
+    """Some rows of the table."""
+
+    columns: dict[str, Any]
+    placements: list[Placement]
 
 
 class Content(NamedTuple):
@@ -61,7 +70,8 @@ class Content(NamedTuple):
     def to_arrow(self) -> "pa.Table":
         import pyarrow as pa
 
-        return pa.concat_tables(self._tables())
+        kinds, chunks = self._table(io.BytesIO())
+        return pa.concat_tables(as_arrow(chunk.columns, kinds) for chunk in chunks)
 
     def export(self, path: PathLike) -> None:
         suffix = Path(path).suffix.lower()
@@ -71,51 +81,41 @@ class Content(NamedTuple):
             raise InputError("fields can be chosen for .parquet and .csv files only")
         if len(self.keys) == 0:
             raise InputError("there is no shape to export")
-        with atomic_write(target) as file:
+        with atomic_write(target) as file, TemporaryFile(dir=target.parent) as spool:
             match suffix:
                 case ".parquet":
-                    self._write_parquet(file)
+                    self._write_parquet(file, *self._table(spool, exported.COLUMNS))
                 case ".csv":
-                    self._write_csv(file)
+                    _write_csv(file, *self._table(spool))
                 case ".jsonl":
                     self._write_jsonl(file)
                 case ".npz":
                     self._write_npz(file, target.parent)
 
-    def _write_parquet(self, file: BinaryIO) -> None:
+    def _write_parquet(self, file: BinaryIO, kinds: Kinds, chunks: Iterable[_Chunk]) -> None:
         import pyarrow.parquet as pq
 
-        def with_geometry(table: "pa.Table", run: _Run) -> "pa.Table":
-            for name, column in _geometry(run).items():
+        def with_geometry(keys: np.ndarray, chunk: _Chunk) -> "pa.Table":
+            table = as_arrow(chunk.columns, kinds)
+            for name, column in _geometry(self._run(keys, chunk.placements)).items():
                 table = table.append_column(name, column)
             return table
 
-        groups = map(with_geometry, self._tables(*exported.COLUMNS), self._runs())
+        groups = map(with_geometry, self._cut(), chunks)
         first = next(groups)
         with pq.ParquetWriter(file, first.schema) as writer:
             for group in chain([first], groups):
                 writer.write_table(group)
 
-    def _write_csv(self, file: BinaryIO) -> None:
-        names = list(kinds_in(self._chunks()))
-        text = io.TextIOWrapper(file, "utf-8", newline="")
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(spreadsheet_row(names))
-        for chunk in self._chunks():
-            absent = [None] * len(chunk["id"])
-            rows = zip(*(chunk.get(name, absent) for name in names), strict=True)
-            writer.writerows(map(spreadsheet_row, rows))
-        text.detach()
-
     def _write_jsonl(self, file: BinaryIO) -> None:
-        for run in self._runs():
+        for records, run in self._runs():
             rings = iter(np.split(run.rings, run.ring_sizes.cumsum()))
-            for record, code, outline, count in zip(*run[:4], strict=True):
+            for record, placement, code, outline, count in zip(records, *run[:4], strict=True):
                 row = {"id": record.id, "metadata": record.fields(), "code": code.tolist()}
                 row["outline"] = outline.tolist()
                 row["rings"] = [next(rings).tolist() for _ in range(count)]
-                if crs := record.placement().crs:
-                    row["crs"] = crs
+                if placement.crs:
+                    row["crs"] = placement.crs
                 file.write(json.dumps(row).encode() + b"\n")
 
     def _write_npz(self, file: BinaryIO, folder: Path) -> None:
@@ -127,7 +127,7 @@ class Content(NamedTuple):
         with ExitStack() as stack:
             spools = [stack.enter_context(TemporaryFile(dir=folder)) for _ in names]
             lengths = np.zeros(len(names), np.int64)
-            for records, *arrays in self._runs():
+            for records, (_, *arrays) in self._runs():
                 ids = np.array([record.id for record in records], id_type)
                 pieces = ids, np.array([record[4:] for record in records], measures), *arrays
                 lengths += list(map(len, pieces))
@@ -142,28 +142,63 @@ class Content(NamedTuple):
                     spool.seek(0)
                     shutil.copyfileobj(spool, member, 1 << 20)
 
-    def _tables(self, *reserved: str) -> Iterator["pa.Table"]:
-        kinds = kinds_in(self._chunks(*reserved))
-        return (as_arrow(chunk, kinds) for chunk in self._chunks(*reserved))
+    def _table(
+        self, spool: IO[bytes], reserved: Iterable[str] = ()
+    ) -> tuple[Kinds, Iterator[_Chunk]]:
+        """All the rows decide a column's type, so they wait in `spool` until it is known."""
+        catalogue, gallery, _ = self.snapshot
+        asked = [self.fields] if isinstance(self.fields, str) else self.fields or ()
+        derived = {
+            field: name
+            for field in asked
+            if (name := derived_name(field)) and not catalogue.has_own_field(field)
+        }
 
-    def _chunks(self, *reserved: str) -> Iterator[dict[str, Any]]:
-        for keys in self._cut():
-            records = self.snapshot.catalogue.shapes(keys)
+        def spooled(keys: np.ndarray) -> dict[str, Any]:
+            records = catalogue.shapes(keys)
             details = [table_fields(record.id, record.fields()) for record in records]
             table = Table({"id": [record.id for record in records]}, {"": details})
-            yield table.flat(self.fields, reserved)
+            columns = table.flat(self.fields, reserved)
+            if derived:
+                found = derived_of(records, gallery.read(keys), derived.values())
+                columns |= {field: with_gaps(found[name]) for field, name in derived.items()}
+            pickle.dump(_Chunk(columns, [record.placement() for record in records]), spool)
+            return columns
 
-    def _runs(self) -> Iterator[_Run]:
-        catalogue, gallery, model = self.snapshot
+        kinds = kinds_in(map(spooled, cut := self._cut()))
+        spool.seek(0)
+        return kinds, (pickle.load(spool) for _ in cut)
+
+    def _runs(self) -> Iterator[tuple[list[ShapeRecord], _Run]]:
         for keys in self._cut():
-            shapes = gallery.read(keys, "cpu")
-            others = shapes.polygons()
-            rings = others.counts, others.values.counts, others.values.values
-            tensors = Fast(model.embedding).codes(shapes), shapes.outlines(), *rings
-            yield _Run(catalogue.shapes(keys), *(tensor.numpy() for tensor in tensors)).restored()
+            records = self.snapshot.catalogue.shapes(keys)
+            yield records, self._run(keys, [record.placement() for record in records])
+
+    def _run(self, keys: np.ndarray, placements: list[Placement]) -> _Run:
+        shapes = self.snapshot.gallery.read(keys, "cpu")
+        others, codes = shapes.polygons(), Fast(self.snapshot.model.embedding).codes(shapes)
+        tensors = (
+            codes,
+            shapes.outlines(),
+            others.counts,
+            others.values.counts,
+            others.values.values,
+        )
+        return _Run(placements, *(tensor.numpy() for tensor in tensors)).restored()
 
     def _cut(self) -> list[np.ndarray]:
         return np.split(self.keys, range(_RUN_ROWS, len(self.keys), _RUN_ROWS))
+
+
+def _write_csv(file: BinaryIO, kinds: Kinds, chunks: Iterable[_Chunk]) -> None:
+    text = io.TextIOWrapper(file, "utf-8", newline="")
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(spreadsheet_row(kinds))
+    for columns, _ in chunks:
+        absent = [None] * len(columns["id"])
+        rows = zip(*(columns.get(name, absent) for name in kinds), strict=True)
+        writer.writerows(map(spreadsheet_row, rows))
+    text.detach()
 
 
 def _geometry(run: _Run) -> dict[str, "pa.Array"]:
@@ -179,8 +214,7 @@ def _geometry(run: _Run) -> dict[str, "pa.Array"]:
         return pa.ListArray.from_arrays(np.concatenate([[0], counts.cumsum()]), values)
 
     rings = ragged(run.ring_counts, ragged(run.ring_sizes, fixed(run.rings)))
-    placements = [record.placement() for record in run.records]
-    crs = pa.array([placement.crs for placement in placements], pa.string())
-    y_axis = pa.array(["down" if placement.y_sign > 0 else "up" for placement in placements])
+    crs = pa.array([placement.crs for placement in run.placements], pa.string())
+    y_axis = pa.array(["down" if placement.y_sign > 0 else "up" for placement in run.placements])
     columns = fixed(run.codes), fixed(run.outlines), rings, crs, y_axis
     return dict(zip(exported.COLUMNS, columns, strict=True))

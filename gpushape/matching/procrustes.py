@@ -7,10 +7,46 @@ import torch
 from torch import Tensor
 
 from gpushape.compute.tiling import map_tiles
+from gpushape.errors import InputError
+from gpushape.geometry import POINTS, Shapes
+from gpushape.geometry.arrays import ArrayLike, as_tensor
 from gpushape.geometry.lattice import as_complex
+from gpushape.io.memory import AnyShapes, contours_of
 
 _ROUNDS = 6
 _POINT_BYTES = 256  # of working memory
+
+
+def align(
+    shapes: AnyShapes | Shapes,
+    onto: ArrayLike | None = None,
+    *,
+    mirror: bool = True,
+    upright: bool = False,
+) -> Tensor:
+    """Outlines float64 [B,200,2] that correspond point for point, for means and PCA.
+
+    Each is centred, scaled to an RMS radius of 1, and turned, mirrored and restarted to fit their
+    mean, or else the outline `onto` [200,2], such as the mean of an earlier result.
+
+    >>> aligned = align([masks[0], masks[0].rot90(), masks[0].flip(0)])
+    >>> bool((aligned - aligned.mean(0)).abs().max() < 0.01)
+    True
+    """
+    outlines = (
+        shapes.outlines()
+        if isinstance(shapes, Shapes)
+        else contours_of(shapes, margin=False).points
+    )
+    if onto is None:
+        return superimpose(outlines, mirror=mirror, upright=upright)
+    target = as_tensor(onto).to(outlines)
+    if target.shape != (POINTS, 2) or not target.isfinite().all():
+        raise InputError(
+            f"onto is one outline of finite numbers [{POINTS},2], such as align(shapes).mean(0); "
+            f"got {list(target.shape)}"
+        )
+    return fit_onto(outlines, target, mirror=mirror, upright=upright)
 
 
 def superimpose(

@@ -13,7 +13,7 @@ from gpushape.index.searching.grammar import Logic, Test, Where, as_number, is_p
 from gpushape.index.storage.catalogue import Catalogue
 from gpushape.index.storage.records import MEASURES
 from gpushape.index.storage.revision import Allowed, Revision, Segments
-from gpushape.io.fields import SOURCE_ID, source_id
+from gpushape.io.fields import SOURCE_ID, derived_name, source_id
 
 if TYPE_CHECKING:
     from gpushape.index.storage.snapshot import Snapshot
@@ -68,6 +68,7 @@ class _Field:
 
 # A revision's last filter, its answer and the fields that it read: programs repeat both.
 _last: WeakKeyDictionary[Segments, tuple[Logic, Allowed, dict[str, _Field]]] = WeakKeyDictionary()
+_measured: WeakKeyDictionary[Segments, dict[str, np.ndarray]] = WeakKeyDictionary()
 
 
 def allowed_by(where: Where | None, revision: "Revision[Segments] | Snapshot") -> Allowed:
@@ -90,6 +91,8 @@ def allowed_by(where: Where | None, revision: "Revision[Segments] | Snapshot") -
         if isinstance(term, Test):
             if term.field == "id" and term.operator == "=":
                 return _called(term, field, catalogue, live)
+            if (measure := derived_name(term.field)) and not len(field(term.field).keys):
+                return _measures_up(term, measure, catalogue, held, live)
             return _passes(term, field(term.field), catalogue, live)
         flags = map(holds, term.terms)
         if term.word == "not":
@@ -154,6 +157,22 @@ def _passes(test: Test, own: _Field, catalogue: Catalogue, live: np.ndarray) -> 
     if usable := [_for_sqlite(reading) for reading in readings if built_in_holds(reading)]:
         flags[catalogue.keys_where(name, sign, usable)] = True
     flags[own.keys] = own.verdicts(sign, readings)  # it hides a built-in field, as in results
+    return flags
+
+
+def _measures_up(
+    test: Test, measure: str, catalogue: Catalogue, held: Segments, live: np.ndarray
+) -> np.ndarray:
+    from gpushape.index.analysis.measured import derived_columns  # it loads torch
+
+    for value in test.values:
+        if type(value[0]) not in (int, float):
+            raise InputError(f"the field {test.field!r} holds numbers, which {value[-1]!r} is not")
+    if measure not in (columns := _measured.get(held, {})):
+        columns = _measured[held] = derived_columns(catalogue, held, held.keys(), [measure])
+    numbers, flags = [float(_for_sqlite(value[0])) for value in test.values], live.copy()
+    column, ordering = columns[measure], _ORDERINGS.get(test.operator)
+    flags[live] = ordering(column, numbers[0]) if ordering else np.isin(column, numbers)
     return flags
 
 

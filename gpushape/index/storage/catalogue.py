@@ -210,6 +210,9 @@ class Catalogue:
         holders = self._metadata(f"{json.dumps(name)}:")
         return ((key, fields[name]) for key, fields in holders if name in fields)
 
+    def has_own_field(self, name: str) -> bool:
+        return any(self.own_field(name))
+
     def own_field_names(self) -> list[str]:
         names = dict.fromkeys(name for _, fields in self._metadata("{") for name in fields)
         return [name for name in names if name != PLACEMENT]

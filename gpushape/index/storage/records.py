@@ -9,6 +9,8 @@ from gpushape.io.placement import PLACEMENT, Placement, placement_of
 
 Id = str | int
 
+_AS_READ = Placement()
+
 
 class ShapeRecord(NamedTuple):
     key: int
@@ -24,13 +26,16 @@ class ShapeRecord(NamedTuple):
     def fields(self) -> dict[str, Any]:
         """The measures, then its own metadata."""
         measures = dict(zip(MEASURES, (*self[4:-1], bool(self.touches_border)), strict=True))
-        fields = measures | json.loads(self.metadata or "{}")
+        return measures | self.own_fields()
+
+    def own_fields(self) -> dict[str, Any]:
+        fields = json.loads(self.metadata) if self.metadata else {}
         fields.pop(PLACEMENT, None)
         return fields
 
     def placement(self) -> Placement:
         placed = self.metadata and PLACEMENT in self.metadata
-        return placement_of(json.loads(self.metadata or "{}") if placed else {})
+        return placement_of(json.loads(self.metadata or "{}")) if placed else _AS_READ
 
 
 class SegmentRecord(NamedTuple):
