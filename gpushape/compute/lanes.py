@@ -15,6 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+SIGNS = np.int32(-0x7F7F7F80)  # the top bit of each byte: flipping it adds 128 to an int8
 _LINE = 64  # bytes
 _REGISTER = 16  # int32 in the AVX-512 instruction for `add_dots`
 
@@ -39,6 +40,15 @@ def aligned(count: int, dtype: Any) -> np.ndarray:
     spare = np.empty(count + _LINE, dtype)
     first = -np.int64(spare.ctypes.data) % _LINE // spare.itemsize
     return spare[first : first + count]
+
+
+@numba.njit
+def shifted_norm(row: np.ndarray, shift: int) -> np.int32:
+    """Σ x·(x + shift) over int8: the squared norm, or with 256 what a product with SIGNS needs."""
+    total = np.int32(0)
+    for column in range(len(row)):
+        total = np.int32(total + row[column] * np.int16(row[column] + shift))
+    return total
 
 
 def _lowered(define: Callable[..., Any]) -> Any:

@@ -17,9 +17,17 @@ def inner_products(a: Tensor, b: Tensor) -> Tensor:
     if a.is_cuda and rows and columns:
         return torch._int_mm(_padded(a, 32), _padded(b, 32).T)[:rows, :columns]
     if a.is_cpu and cpu_has_int8():
-        return torch._int_mm(a, b.T)
+        return torch._int_mm(_in_rows(a), _in_rows(b).T)
     with torch.autocast(a.device.type, enabled=False):
         return (a.float() @ b.float().T).int()
+
+
+def batched_inner_products(a: Tensor, b: Tensor) -> Tensor:
+    """int8 [B,M,D] and [B,N,D] -> int32 [B,M,N], for products too large to pay by the call."""
+    if a.is_cpu and len(a) and cpu_has_int8():
+        return torch.stack(list(map(inner_products, a, b)))
+    with torch.autocast(a.device.type, enabled=False):
+        return (a.float() @ b.float().mT).int()
 
 
 def squared_norms(rows: Tensor) -> Tensor:
@@ -43,3 +51,8 @@ def _padded(rows: Tensor, multiple: int) -> Tensor:
     """cuBLAS takes int8 in whole blocks only."""
     missing = -len(rows) % multiple
     return F.pad(rows, (0, 0, 0, missing)) if missing else rows.contiguous()
+
+
+def _in_rows(matrix: Tensor) -> Tensor:
+    """`contiguous` leaves a single row any stride, which `_int_mm` then silently misreads."""
+    return matrix.contiguous().view(-1).view(matrix.shape)

@@ -8,7 +8,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gpushape.compute.products import inner_products
-from gpushape.compute.tiling import map_tiles
 
 DIMENSIONS = 128
 CODE_SCALE = 320  # from a unit vector to its int8 code, which then clips at 4.5 deviations
@@ -38,18 +37,11 @@ class Projection:
         """int8 [B,F] -> unit vectors float64 [B,D]."""
         return F.normalize(self._centred(features).double())
 
-    def cosines(self, codes: Tensor, features: Tensor, rows: Tensor) -> Tensor:
-        """Roughly, from each of `codes` [M,D] to its own `rows` [M,K] of `features`, projected."""
-
-        def compare(tile: slice) -> Tensor:
-            theirs = (
-                self._centred(features[rows[tile].flatten()]).float().view(*rows[tile].shape, -1)
-            )
-            with torch.autocast(codes.device.type, enabled=False):
-                products = theirs @ F.normalize(codes[tile, :, None].float())
-            return products[..., 0] / theirs.norm(dim=2).clamp(min=1)
-
-        return map_tiles(compare, len(codes), 64 * rows.shape[1] * codes.shape[1], codes.device)
+    def cosines(self, codes: Tensor, features: Tensor) -> Tensor:
+        """Roughly, from each of `codes` [M,D] to its own `features` [M,K,F], once projected."""
+        theirs = self._centred(features.flatten(0, 1)).float().unflatten(0, features.shape[:2])
+        length = theirs.norm(dim=2).clamp(min=1)
+        return theirs.mul_(F.normalize(codes.float())[:, None]).sum(2) / length
 
     def _centred(self, features: Tensor) -> Tensor:
         products = inner_products(features, self.matrix.to(features.device))

@@ -18,6 +18,7 @@ from gpushape.geometry import Shapes
 HARMONICS, CHANNELS = 10, 12  # channels come strongest first
 SPECTRUM_SCALE = 160  # from a unit spectrum, or its invariants, to int8
 POSE_SCALE = 350  # beside the embedding's 320, which sets how much pose counts
+POSE_HARMONICS = 8
 _PAIRED = 8  # channels whose products are invariants
 _COMPOUND = 0.3  # the other rings' share of the boundary that makes a shape wholly compound
 
@@ -67,4 +68,4 @@ def _pairs(device: torch.device) -> tuple[Tensor, Tensor]:
 
 def pose_codes(upright: Tensor) -> Tensor:
     """Upright spectra -> int8 [B,64]. Harmonic 0 has no pose, and the embedding holds it."""
-    return to_int8(upright[:, 1:9, :4].flatten(1), POSE_SCALE)
+    return to_int8(upright[:, 1 : 1 + POSE_HARMONICS, :4].flatten(1), POSE_SCALE)

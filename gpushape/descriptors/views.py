@@ -11,6 +11,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
+from gpushape.compute.dispatch import accelerated
 from gpushape.errors import InputError
 from gpushape.geometry.contours import POINTS
 from gpushape.geometry.lattice import STEP, to_lattice
@@ -18,17 +19,26 @@ from gpushape.geometry.rolling import roll_disk
 from gpushape.geometry.sampling import resample_batch
 
 Chain = tuple[float, ...]  # the disk's signed radius in each operation; 0 for `isotropic`
-_STRIDE = 2  # the disk rolls over every other point, which is as good at a quarter of the cost
-_SLIMMEST = 1e-3  # added to the variance both ways, as a share of the total, for needles
+STRIDE = 2  # the disk rolls over every other point, which is as good at a quarter of the cost
+SLIMMEST = 1e-3  # added to the variance both ways, as a share of the total, for needles
+LEAST_RADIUS = 0.6 * STRIDE * STEP  # the disk must reach a neighbour
 
 
 def views(points: Tensor, names: Sequence[str]) -> list[Tensor]:
     """Lattice points int32 [B,200,2] -> the same for each named view."""
     chains = [parse_view(name) for name in names]
+    stages = sorted({chain[: depth + 1] for chain in chains for depth in range(len(chain))})
+    done = dict(zip(stages, apply_chains(points, stages), strict=True)) if stages else {}
+    return [done[chain] if chain else points for chain in chains]
+
+
+@accelerated("views", lambda points, chains: 7e-5 * len(points) * len(chains), ("cpu",))
+def apply_chains(points: Tensor, chains: list[Chain]) -> list[Tensor]:
+    """The chains are in order, and each longer one extends another by an operation."""
     done: dict[Chain, Tensor] = {(): points}
     # Operations at one depth share a batch, since small jobs pay by the operation.
-    for depth in range(1, max(map(len, chains), default=0) + 1):
-        due = sorted({chain[:depth] for chain in chains if len(chain) >= depth})
+    for depth in range(1, max(map(len, chains)) + 1):
+        due = [chain for chain in chains if len(chain) == depth]
         for group in ([c for c in due if c[-1]], [c for c in due if not c[-1]]):
             if group:
                 inputs = torch.cat([done[chain[:-1]] for chain in group])
@@ -67,7 +77,7 @@ def _operate(points: Tensor, radii: list[float]) -> Tensor:
     z = torch.view_as_complex(points.double())
     z = z - z.mean(1, keepdim=True)
     # The covariance's trace, and its difference between the axes as a complex number.
-    total = torch.view_as_real(z).square().sum((1, 2)).clamp(min=1) * ((1 + _SLIMMEST) / POINTS)
+    total = torch.view_as_real(z).square().sum((1, 2)).clamp(min=1) * ((1 + SLIMMEST) / POINTS)
     stretch = z.square().mean(1) / total
     roundness = (1 - stretch.real.square() - stretch.imag.square()).sqrt()
     if not radii[0]:
@@ -75,5 +85,4 @@ def _operate(points: Tensor, radii: list[float]) -> Tensor:
         return torch.view_as_real(z - shear * z.conj())
     spread = (total * roundness / 2).sqrt()  # the geometric mean of the axes' deviations
     size = spread.new_tensor(radii).repeat_interleave(len(points) // len(radii)) * spread
-    radius = size.abs().clamp(min=0.6 * _STRIDE * STEP).copysign(size)  # it must reach a neighbour
-    return roll_disk(points[:, ::_STRIDE], radius)
+    return roll_disk(points[:, ::STRIDE], size.abs().clamp(min=LEAST_RADIUS).copysign(size))

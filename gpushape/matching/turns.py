@@ -8,12 +8,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gpushape.compute.products import squared_norms
+from gpushape.compute.products import batched_inner_products, squared_norms
 from gpushape.compute.tiling import tile_results
-from gpushape.descriptors.spectrum import CHANNELS, HARMONICS, SPECTRUM_SCALE
+from gpushape.descriptors.projection import to_int8
+from gpushape.descriptors.spectrum import (
+    CHANNELS,
+    HARMONICS,
+    POSE_HARMONICS,
+    POSE_SCALE,
+    SPECTRUM_SCALE,
+)
 
 TURNS = 120  # a multiple of the common symmetries
 TILT = 2  # turns to either side that still count as upright, since lettering leans
+_ROUGH_TURNS = 32
 _ONE = 1 << 20  # sines are integers, which float64 then sums exactly
 _POSES = 256  # a score's low bits name its turn and side
 
@@ -49,6 +57,19 @@ def best_turns(a: Tensor, b: Tensor, candidates: Tensor, mirror: bool, upright: 
     distance = (least // _POSES).clamp(min=0).double() * (1 / (_ONE * SPECTRUM_SCALE**2))
     pose = least % _POSES
     return TurnMatch(distance, steps[pose % len(steps)] * (2 * math.pi / TURNS), pose >= len(steps))
+
+
+def rough_turn_distances(a: Tensor, b: Tensor, mirror: bool) -> Tensor:
+    """Pose codes int8 [M,D], each against its own [M,K,D]: float32 [M,K], at the best turn."""
+    own = torch.view_as_complex(a.float().unflatten(1, (POSE_HARMONICS, -1, 2)))
+    sides = torch.stack([own, own.conj()] if mirror else [own], 1)[:, :, None]
+    angle = torch.arange(_ROUGH_TURNS, device=a.device) * (2 * math.pi / _ROUGH_TURNS)
+    orders = torch.arange(1, 1 + POSE_HARMONICS, device=a.device)
+    turned = sides * (1j * angle[:, None] * orders).exp()[..., None]
+    poses = to_int8(torch.view_as_real(turned).flatten(1, 2).flatten(2), 1)
+    best = batched_inner_products(poses, b).amax(1)
+    squared = squared_norms(a)[:, None] + squared_norms(b) - 2 * best
+    return squared.clamp(min=0).float() * (0.5 / POSE_SCALE**2)
 
 
 @cache

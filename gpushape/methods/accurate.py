@@ -108,8 +108,9 @@ class Accurate(Method[Viewed]):
         each = torch.tensor(gains, dtype=torch.float64).to(points.device).repeat(len(points))
         features = reach(points.flatten(0, 1), places, spans, each)
         features = features.unflatten(0, points.shape[:2])
-        first = features[:, 0].long()  # in integers, the spread is the same on every device
-        variance = places * first.square().sum((1, 2)) - first.sum(1).square().sum(1)
+        first = features[:, 0].float()  # these sums are exact, and so the same on every device
+        sums, squares = first.sum(1).long(), first.square_().sum(1).long()
+        variance = (places * squares - sums * sums).sum(1)
         unit = 1 / (places * gains[0] * len(spans) ** 0.5)
         return features, variance.double().sqrt() * unit
 

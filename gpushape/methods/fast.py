@@ -53,9 +53,9 @@ class Fast(Method[Coded]):
         cues = cue_codes(embedding, shapes, wanted.upright, wanted.same_size)
         return torch.cat([form, *cues], 1) if cues else form
 
-    def attach(self, shapes: Shapes) -> Shapes:
-        """The shapes with the codes that this comparison needs, so that they are found once."""
-        if self.invariance == DEFAULT_INVARIANCE:
+    def attach(self, shapes: Shapes, whole: bool = False) -> Shapes:
+        """The shapes with the codes that this comparison needs, or all, to be found only once."""
+        if self.invariance == DEFAULT_INVARIANCE and not whole:
             return replace(shapes, codes=Codes(self.codes(shapes)))
         return self.embedding.encode(shapes)
 

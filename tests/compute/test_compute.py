@@ -10,6 +10,7 @@ import torch
 from gpushape import InputError, ShapeEncoder, chi2, generate, kernels, lcdp, pairwise, resample
 from gpushape.compute import devices, dispatch, products, tiling
 from gpushape.compute.chunks import chunks
+from gpushape.compute.products import batched_inner_products
 from gpushape.compute.threads import in_threads
 
 CPU = torch.device("cpu")
@@ -145,3 +146,12 @@ def test_mps_tensors_are_computed_on_the_cpu(call):
 def test_the_submodules_that_the_docs_name_load_on_use():
     job = "import gpushape; print(gpushape.io.load.__name__, gpushape.index.join.__name__)"
     assert run_python("-c", job).stdout.split() == ["load", "join"]
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+def test_products_are_exact_in_any_layout(rows, device):
+    generator = torch.Generator().manual_seed(0)
+    a, b = (torch.randint(-127, 128, (2, 64, n), generator=generator).mT for n in (rows, 40))
+    for x, y in ((a, b), (b, a)):
+        found = batched_inner_products(x.to(device, torch.int8), y.to(device, torch.int8))
+        assert torch.equal(found.cpu().long(), x @ y.mT)

@@ -24,7 +24,8 @@ def assert_exact(queries, stored, k, device, pieces=1):
 
 
 @pytest.mark.parametrize(
-    ("count", "stored", "k", "pieces"), [(1, 7, 10, 1), (70, 9001, 10, 1), (3, 20_000, 300, 3)]
+    ("count", "stored", "k", "pieces"),
+    [(1, 7, 10, 1), (70, 9001, 10, 1), (3, 20_000, 300, 3), (9, 30_003, 50, 1)],
 )
 def test_equals_a_full_sort(count, stored, k, pieces, device, backend):
     assert_exact(codes(count, 0), codes(stored, 1), k, device, pieces)
@@ -33,6 +34,7 @@ def test_equals_a_full_sort(count, stored, k, pieces, device, backend):
 def test_extreme_codes_and_ties(device, backend):
     stored = (codes(5, 1).sign() * 127).repeat(2000, 1)
     assert_exact(torch.cat([stored[:2], -stored[:2]]), stored, 20, device)
+    assert_exact(-stored[:1], stored, 20, device)
 
 
 def test_codes_that_keep_getting_closer(device, backend):

@@ -19,7 +19,6 @@ from gpushape.geometry.rolling import (
     GAP_MASK,
     SLACK,
     TIGHTEST,
-    table_scale,
 )
 
 Array = np.ndarray
@@ -29,34 +28,32 @@ _ARCCOS = (19.0902, -73.8048, 167.9079, -419.3102, 3072.0205)
 
 
 def roll_disk(points: Tensor, radius: Tensor) -> Tensor:
-    source, radii, scales = (x.contiguous().numpy() for x in (points, radius, table_scale(radius)))
-    rolled = np.empty(source.shape)
-
-    def run(tile: slice) -> None:
-        _roll(source[tile], radii[tile], scales[tile], rolled[tile])
-
-    in_threads(run, len(source), grain=32)
+    source, radii, rolled = points.numpy(), radius.contiguous().numpy(), np.empty(points.shape)
+    in_threads(lambda t: roll_batch(source[t], radii[t], rolled[t]), len(source), grain=32)
     return torch.from_numpy(rolled)
 
 
 @numba.njit(nogil=True, cache=True, error_model="numpy")
-def _roll(points: Array, radius: Array, scale: Array, rolled: Array) -> None:
+def roll_batch(points: Array, radius: Array, rolled: Array) -> None:
     n = points.shape[1]
     lanes = -(-n // LANES) * LANES
     x, y = np.empty(n + lanes + 1, int32), np.empty(n + lanes + 1, int32)  # round and round
     ahead, back, kept = np.empty(lanes, int32), np.empty(lanes, int32), np.empty(n, np.bool_)
     for shape in range(len(points)):
-        for i in range(len(x)):
-            x[i] = points[shape, i, 0] if i < n else x[i - n]
-            y[i] = points[shape, i, 1] if i < n else y[i - n]
+        for i in range(n):
+            x[i], y[i] = points[shape, i, 0], points[shape, i, 1]
+        for i in range(n, len(x)):
+            x[i], y[i] = x[i - n], y[i - n]
         side = 1 if radius[shape] > 0 else -1
-        _pivots(x, y, n, side, scale[shape], ahead, back)
+        _pivots(x, y, n, side, float32(1 / radius[shape] ** 2 * (ARC_STEPS / 4)), ahead, back)
         _keep(x, y, side, ahead, back, kept)
         _draw_arcs(x, y, kept, side, radius[shape], rolled[shape])
 
 
 @numba.njit(error_model="numpy")
-def _pivots(x: Array, y: Array, n: int, side: int, scale: float, ahead: Array, back: Array) -> None:
+def _pivots(
+    x: Array, y: Array, n: int, side: int, scale: float32, ahead: Array, back: Array
+) -> None:
     for first in range(0, n, LANES):
         px, py = load(x, first, LANES), load(y, first, LANES)
         tx = load(x, first + 1, LANES) - load(x, first + n - 1, LANES)
@@ -125,8 +122,8 @@ def _draw_arcs(x: Array, y: Array, kept: Array, side: int, radius: float, rolled
             last += 1
         dx, dy = x[last] - x[first], y[last] - y[first]
         for i in range(first + 1, last):
-            share = (i - first) / (last - first)
+            share, at = (i - first) / (last - first), i - n * (i >= n)
             reach = max(radius * radius / max(dx * dx + dy * dy, 1), TIGHTEST)
             sag = side * (np.sqrt(reach - (share - 0.5) ** 2) - np.sqrt(reach - 0.25))
-            rolled[i % n, 0] = x[first] + (dx * share - dy * sag)
-            rolled[i % n, 1] = y[first] + (dx * sag + dy * share)
+            rolled[at, 0] = x[first] + (dx * share - dy * sag)
+            rolled[at, 1] = y[first] + (dx * sag + dy * share)

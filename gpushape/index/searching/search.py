@@ -14,8 +14,9 @@ from gpushape.errors import InputError
 from gpushape.geometry import Shapes
 from gpushape.index.searching.descriptions import MOST_KEPT, Descriptions
 from gpushape.index.searching.neighbourhood import widened
+from gpushape.index.searching.pool import Pool, pool_size
 from gpushape.index.searching.scan import Ranking, nearest_codes, nearest_described
-from gpushape.index.searching.shortlist import FIRST, WHOLE, Pool, pool_size
+from gpushape.index.searching.shortlist import FIRST, WHOLE, shortlist
 from gpushape.index.storage.gallery import Allowed, Gallery
 from gpushape.index.team import Team
 from gpushape.methods import Method, Model
@@ -96,7 +97,7 @@ def search(gallery: Gallery, team: Team, plan: Plan, queries: Shapes) -> Ranking
     if limit == 0 or len(queries) == 0:
         return Ranking.empty(len(queries), queries.device)
     if plan.first_stage != "everything" and queries.codes is None:
-        queries = plan.coder.attach(queries)
+        queries = plan.coder.attach(queries, whole=plan.adapts)
 
     def top(queries: Shapes, k: int) -> Ranking:
         count = plan.scanned(k, total)
@@ -152,13 +153,12 @@ def _refine(
         some, nearest = own[rows], found[rows]
         if not grows:
             return Ranking.best(shared.scores(some, nearest.keys), nearest.keys, plan.kept(k))
-        model = plan.model if "margin" in plan.method.sees else None
-        pool = Pool.of(nearest, queries[rows], gallery, plan.coder, model)
-        scored = pool.shortlist(lambda asking, keys: shared.scores(some[asking], keys), first, k)
+        pool = Pool.of(nearest, queries[rows], gallery, plan.method, plan.model)
+        scored = shortlist(pool, lambda asking, keys: shared.scores(some[asking], keys), first, k)
         return Ranking.best(scored.distances, scored.keys, plan.kept(k))
 
     if plan.first_stage != "codes":
-        query_bytes = 256 * width + DESCRIBED_BYTES * FIRST // 2
+        query_bytes = 192 * width + DESCRIBED_BYTES * FIRST // 2
         found = Ranking.cat(parallel_tiles(refine, len(queries), query_bytes, queries.device, 1))
     if plan.rerank:
         keys = widened(gallery, plan.coder, found.keys, plan.allowed)

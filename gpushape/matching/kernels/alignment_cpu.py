@@ -9,7 +9,7 @@ import torch
 from numpy import int16, int32, uint64
 from torch import Tensor
 
-from gpushape.compute.lanes import add_dots, aligned, filled, load, store
+from gpushape.compute.lanes import SIGNS, add_dots, aligned, filled, load, shifted_norm, store
 from gpushape.compute.threads import in_threads
 from gpushape.matching.alignment import COST_SHIFT, FULL_GAIN, Band, banded_cells
 
@@ -17,7 +17,6 @@ Array = np.ndarray
 LANES = 32
 GROUP = 4  # points of the candidates that are multiplied at once
 WIDE = GROUP * LANES
-SIGNS = int32(-0x7F7F7F80)  # the top bit of each byte: flipping it adds 128 to an int8
 
 
 def best_gains(a: Tensor, b: Tensor, candidates: Tensor, band: Band) -> Tensor:
@@ -94,12 +93,9 @@ def _fill_gains(query: Array, lanes: Array, norms: Array, gains: Array) -> None:
     """Fills [n,n,LANES], two rows at a time."""
     packed = query.view(int32)
     n, words = packed.shape
-    own = np.zeros(n, int32)  # squared norms, and what the 128 adds to each product
+    own = np.empty(n, int32)
     for i in range(n):
-        total = int32(0)
-        for feature in range(query.shape[1]):
-            total = int32(total + query[i, feature] * (query[i, feature] + 256))
-        own[i] = total
+        own[i] = shifted_norm(query[i], 256)
     for group in range(n // GROUP):
         for i in range(0, n, 2):
             upper = lower = filled(int32(0), WIDE)

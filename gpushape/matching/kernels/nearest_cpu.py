@@ -1,90 +1,133 @@
-"""Nearest codes on the CPU: products in cache-sized blocks, pruned by each query's heap."""
+"""Nearest codes on the CPU: queries along the vector lanes, each with a heap that bounds it."""
 
 import numba
 import numpy as np
 import torch
-from numpy import int32
+from numpy import int32, uint64
 from torch import Tensor
 
-from gpushape.compute.products import inner_products
-from gpushape.compute.threads import in_threads
+from gpushape.compute.lanes import (
+    SIGNS,
+    add_dots,
+    aligned,
+    count_of,
+    filled,
+    load,
+    shifted_norm,
+    store,
+)
+from gpushape.compute.threads import map_in_threads
 from gpushape.matching.nearest import KEY_BITS, NO_MATCH
 
 Array = np.ndarray
-BLOCK = 1 << 17  # products at a time
-QUERIES = 128  # in a block
-RUN = 128  # products that are passed over together
+LANES = 32
+_FEW = 3  # queries, which would leave most lanes idle
+BLOCK = 256  # codes that stay in the cache while all queries pass
+_FEWEST_FOR_A_THREAD = 1 << 13  # codes, for each group of queries
 
 
 def merge_nearest(queries: Tensor, codes: Tensor, keys: Tensor, best: Tensor, k: int) -> Tensor:
-    held = best.shape[1]
-    heaps = np.full((len(queries), min(k, held + len(codes))), NO_MATCH)
-    heaps[:, heaps.shape[1] - held :] = best.numpy()[:, ::-1]  # descending order is a heap
-    query_norms, code_norms = _squared_norms(queries), _squared_norms(codes)
-    names = keys.contiguous().numpy()
+    asked, stored, names = (x.contiguous().numpy() for x in (queries, codes, keys))
+    groups, width = -(-len(asked) // LANES), min(k, best.shape[1] + len(codes))
+    threads = min(torch.get_num_threads(), groups * len(codes) // _FEWEST_FOR_A_THREAD + 1)
+    shares = -(-threads // groups)  # with few queries, the threads divide the codes too
+    heaps = np.full((len(asked), shares, width), NO_MATCH)
+    heaps[:, 0, width - best.shape[1] :] = best.numpy()[:, ::-1]  # descending order is a heap
+    height, length = -(-groups // threads) * LANES, -(-len(codes) // shares)
 
-    def run(share: slice) -> None:
-        for first in range(share.start, share.stop, QUERIES):
-            rows = slice(first, min(first + QUERIES, share.stop))
-            asked, width = queries[rows], BLOCK // (rows.stop - first)
-            for start in range(0, len(codes), width):
-                block = slice(start, start + width)
-                products = inner_products(asked, codes[block]).numpy()
-                _offer(products, query_norms[rows], code_norms[block], names[block], heaps[rows])
+    def run(task: slice) -> None:
+        band, share = divmod(task.start, shares)
+        rows, own = (
+            slice(band * height, (band + 1) * height),
+            slice(share * length, (share + 1) * length),
+        )
+        scan = _scan if len(asked) > _FEW else _scan_singly
+        scan(asked[rows], stored[own], names[own], heaps[rows], share)
 
-    in_threads(run, len(queries), grain=QUERIES // 2)
-    heaps.sort(1)
-    return torch.from_numpy(heaps)
-
-
-def _squared_norms(codes: Tensor) -> Array:
-    rows, norms = codes.contiguous().numpy(), np.empty(len(codes), int32)
-    in_threads(lambda tile: _fill_norms(rows[tile], norms[tile]), len(rows), grain=1 << 15)
-    return norms
+    map_in_threads(run, [slice(t, t + 1) for t in range(-(-len(asked) // height) * shares)])
+    merged = heaps.reshape(len(asked), -1)
+    merged.sort(1)
+    return torch.from_numpy(merged[:, :width])
 
 
 @numba.njit(nogil=True, cache=True)
-def _fill_norms(rows: Array, norms: Array) -> None:
-    for row in range(len(rows)):
-        norms[row] = squared_norm(rows[row])
-
-
-@numba.njit
-def squared_norm(row: Array) -> int32:
-    total = int32(0)
-    for column in range(len(row)):
-        total = int32(total + row[column] * row[column])
-    return total
+def _scan(queries: Array, codes: Array, keys: Array, heaps: Array, share: int) -> None:
+    """Queries get 128 added to each byte, for `add_dots`; the codes' norms make up for it."""
+    groups, packed = -(-len(queries) // LANES), codes.view(int32)
+    words = packed.shape[1]
+    lanes, bounds = aligned(groups * words * LANES, int32), aligned(groups * LANES, int32)
+    own_norms, norms, found = (
+        np.empty(len(queries), int32),
+        np.empty(BLOCK, int32),
+        aligned(LANES, int32),
+    )
+    bounds[:] = -(1 << 31)  # of a distance less the query's norm; spare lanes match nothing
+    for query in range(len(queries)):
+        group, lane = divmod(query, LANES)
+        for word, value in enumerate(queries[query].view(int32)):
+            lanes[(group * words + word) * LANES + lane] = value ^ SIGNS
+        own_norms[query] = shifted_norm(queries[query], 0)
+        bounds[query] = (heaps[query, share, 0] >> KEY_BITS) - own_norms[query]
+    for first in range(0, len(codes), BLOCK):
+        last = min(first + BLOCK, len(codes)) - 1
+        for code in range(first, last + 1):
+            norms[code - first] = shifted_norm(codes[code], 256)
+        for group in range(groups):
+            for start in range(first, last + 1, 4):
+                rows = start, min(start + 1, last), min(start + 2, last), min(start + 3, last)
+                a = b = c = d = filled(int32(0), LANES)
+                for word in range(words):
+                    own = load(lanes, (group * words + word) * LANES, LANES)
+                    a = add_dots(a, own, filled(packed[uint64(rows[0]), word], LANES))
+                    b = add_dots(b, own, filled(packed[uint64(rows[1]), word], LANES))
+                    c = add_dots(c, own, filled(packed[uint64(rows[2]), word], LANES))
+                    d = add_dots(d, own, filled(packed[uint64(rows[3]), word], LANES))
+                a, b = (
+                    norms[uint64(rows[0] - first)] - a - a,
+                    norms[uint64(rows[1] - first)] - b - b,
+                )
+                c, d = (
+                    norms[uint64(rows[2] - first)] - c - c,
+                    norms[uint64(rows[3] - first)] - d - d,
+                )
+                bound = load(bounds, group * LANES, LANES)
+                if count_of(min(min(a, b), min(c, d)) > bound) == LANES:
+                    continue
+                for code, apart in enumerate((a, b, c, d), start):
+                    if code > last or count_of(apart > bound) == LANES:
+                        continue
+                    store(found, 0, apart)
+                    for query in range(group * LANES, (group + 1) * LANES):
+                        if found[uint64(query % LANES)] <= bounds[uint64(query)]:
+                            squared = found[query % LANES] + own_norms[query]
+                            bounds[query] = _offer(heaps[query, share], squared, keys[code])
+                            bounds[query] -= own_norms[query]
 
 
 @numba.njit(nogil=True, cache=True)
-def _offer(products: Array, query_norms: Array, norms: Array, keys: Array, heaps: Array) -> None:
-    for query in range(len(heaps)):
-        heap = heaps[query]
-        for start in range(0, len(norms), RUN):
-            run, run_norms = products[query, start : start + RUN], norms[start : start + RUN]
-            least = int32(1 << 30)
-            for cell in range(len(run)):
-                least = min(least, int32(run_norms[cell] - 2 * run[cell]))
-            bound = (heap[0] >> KEY_BITS) - query_norms[query]
-            if least > bound:
-                continue
-            for cell in range(len(run)):
-                partial = run_norms[cell] - 2 * run[cell]
-                if partial <= bound:
-                    match = (partial + query_norms[query]) << KEY_BITS | keys[start + cell]
-                    if match < heap[0]:
-                        _replace_largest(heap, match)
+def _scan_singly(queries: Array, codes: Array, keys: Array, heaps: Array, share: int) -> None:
+    for query in range(len(queries)):
+        own, heap = queries[query].astype(np.int16), heaps[query, share]
+        bound = heap[0] >> KEY_BITS
+        for code in range(len(codes)):
+            squared = int32(0)
+            for column in range(len(own)):
+                apart = np.int16(codes[code, column] - own[column])
+                squared = int32(squared + apart * apart)
+            if squared <= bound:
+                bound = _offer(heap, squared, keys[code])
 
 
 @numba.njit
-def _replace_largest(heap: Array, match: int) -> None:
-    parent, child = 0, 1
-    while child < len(heap):
-        if child + 1 < len(heap) and heap[child + 1] > heap[child]:
-            child += 1
-        if heap[child] <= match:
-            break
-        heap[parent] = heap[child]
-        parent, child = child, 2 * child + 1
-    heap[parent] = match
+def _offer(heap: Array, squared: int32, key: int) -> int:
+    """Takes a match in place of the worst, if it is better. Returns the worst's distance."""
+    match, parent, last = np.int64(squared) << KEY_BITS | key, 0, len(heap) - 1
+    if match < heap[0]:
+        while 2 * parent < last:
+            left = 2 * parent + 1
+            child = left + (heap[uint64(min(left + 1, last))] > heap[uint64(left)])
+            if heap[uint64(child)] <= match:
+                break
+            heap[uint64(parent)], parent = heap[uint64(child)], child
+        heap[uint64(parent)] = match
+    return heap[0] >> KEY_BITS
