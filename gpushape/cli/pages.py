@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from gpushape.evaluation import Evaluation
     from gpushape.geometry import Contours
     from gpushape.index import Duplicate, Outlier, Results, ShapeIndex
+    from gpushape.index.analysis.audit.findings import Findings
+    from gpushape.index.analysis.classification import Predictions
+    from gpushape.index.analysis.clusters import Clusters
     from gpushape.tables import RowList
 
 
@@ -45,6 +48,33 @@ def outliers(
 ) -> None:
     summary = f"Of {counted(len(index), 'shape')}, those farthest from their neighbours."
     write_page(path, gpushape.report.outliers_page(index, found, summary, _from(photos)))
+
+
+def audit(
+    path: Path,
+    index: "ShapeIndex",
+    other: "ShapeIndex | None",
+    found: "Findings",
+    summary: str,
+    photos: str | None,
+) -> None:
+    write_page(path, gpushape.report.audit_page(index, found, other, summary, _from(photos)))
+
+
+def clusters(path: Path, index: "ShapeIndex", found: "Clusters", photos: str | None) -> None:
+    summary = f"{counted(len(found), 'shape')} in {counted(len(found.sizes), 'group')}."
+    write_page(path, gpushape.report.cluster_page(index, found, summary, _from(photos)))
+
+
+def classes(
+    path: Path,
+    index: "ShapeIndex",
+    found: "Predictions",
+    queries: list[list["Tensor"]],
+    photos: str | None,
+) -> None:
+    summary = f"{counted(len(found), 'shape')}, the most doubtful first, each with its neighbours."
+    write_page(path, gpushape.report.classes_page(index, found, queries, summary, _from(photos)))
 
 
 def evaluation(path: Path, found: "Evaluation", shapes: "Contours", method: str) -> None:

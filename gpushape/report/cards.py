@@ -19,25 +19,20 @@ class Card:
     score: float | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
     caption: str = ""  # by default, its place in its section
+    label: Any = None  # by default, the category in its metadata
     crop: Crop | None = None
     overlay: Drawn | None = None  # another shape, in this one's coordinates
 
     @property
     def category(self) -> Any:
-        """A label image's number is already in the id."""
-        found = self._first(*_CLASS_FIELDS)
-        return None if found == self.metadata.get("label") and self._ends_id(found) else found
+        return category_of(self.id, self.metadata) if self.label is None else self.label
 
     @property
     def image(self) -> Any:
-        number = self._first("image_id")
-        return self._first("image", "file_name") or (number is not None and f"image {number}")
-
-    def _first(self, *names: str) -> Any:
-        return next((self.metadata[n] for n in names if self.metadata.get(n) is not None), None)
-
-    def _ends_id(self, value: Any) -> bool:
-        return str(self.id).endswith(f"#{value}")
+        number = _first(self.metadata, "image_id")
+        return _first(self.metadata, "image", "file_name") or (
+            number is not None and f"image {number}"
+        )
 
 
 @dataclass(frozen=True)
@@ -48,6 +43,10 @@ class Section:
     cards: Sequence[Card]
     leads: Sequence[Card] = ()
     note: str = ""
+
+    @property
+    def width(self) -> int:
+        return max(len(self.leads) + len(self.cards), 1)
 
 
 def stored_cards(index: ShapeIndex, ids: Iterable[Id], photos: Photos) -> dict[Id, Card]:
@@ -60,3 +59,13 @@ def stored_cards(index: ShapeIndex, ids: Iterable[Id], photos: Photos) -> dict[I
         id_: Card(id_, subject.shape, metadata=subject.fields, crop=crops.get(place))
         for place, (id_, subject) in enumerate(zip(distinct, subjects, strict=True))
     }
+
+
+def category_of(id_: Id, fields: Mapping[str, Any]) -> Any:
+    """A label image's number is none, since it is already in the id."""
+    found = _first(fields, *_CLASS_FIELDS)
+    return None if found == fields.get("label") and str(id_).endswith(f"#{found}") else found
+
+
+def _first(fields: Mapping[str, Any], *names: str) -> Any:
+    return next((fields[name] for name in names if fields.get(name) is not None), None)

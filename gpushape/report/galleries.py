@@ -4,16 +4,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, groupby, islice
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
 
 from gpushape.index import Duplicate, Outlier, Results, ShapeIndex
+from gpushape.index.results import Match, PieceMatch
 from gpushape.report.cards import Card, Section, stored_cards
 from gpushape.report.photos import Photos
 from gpushape.report.rendering import render
 from gpushape.report.svg import Drawn, as_rings
 from gpushape.tables import RowList
+
+if TYPE_CHECKING:
+    from gpushape.index.analysis.classification import Predictions
 
 # Beyond these a browser struggles.
 _SECTIONS, _CARDS = 1000, 10_000
@@ -92,8 +97,36 @@ def outliers_page(
     return gallery_page("Outliers", sections, summary + _cut(len(found)))
 
 
-def _matched(card: Card, match: Any, query: Drawn) -> Card:
-    return replace(card, score=match.distance)
+def classes_page(
+    index: ShapeIndex,
+    found: "Predictions",
+    queries: Sequence[Drawn],
+    summary: str = "",
+    photos: Photos = True,
+) -> str:
+    """Each query under its label, beside the nearest labelled shapes. Doubtful ones come first."""
+    order = sorted(range(len(found)), key=lambda n: (not found[n].novel, found[n].confidence))
+    cards = stored_cards(index, chain(*(found.examples[n] for n in order[:_SECTIONS])), photos)
+    sections = []
+    for place in order[:_SECTIONS]:
+        row = found[place]
+        columns = found.examples[place], found.example_labels[place], found.example_distances[place]
+        examples = [
+            replace(cards[id_], score=distance, label=label)
+            for id_, label, distance in zip(*columns, strict=True)
+        ]
+        title = "like nothing known" if row.novel else str(row.label)
+        lead = Card(row.query, queries[place], caption="query")
+        sections.append(Section(title, examples, [lead], f"confidence {row.confidence:.0%}"))
+    return gallery_page("Classes", sections, summary + _cut(len(found)))
+
+
+def _matched(card: Card, match: Match | PieceMatch, query: Drawn) -> Card:
+    card = replace(card, score=match.distance)
+    if not isinstance(match, PieceMatch):
+        return card
+    piece = [match.onto_match(torch.from_numpy(ring)) for ring in as_rings(query)]
+    return replace(card, overlay=piece, caption=f"fits {match.share:.0%}")
 
 
 def _coincide(first: Drawn, second: Drawn) -> bool:

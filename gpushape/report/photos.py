@@ -73,6 +73,8 @@ def _decoded(found: Found) -> Image.Image:
         name, picture = next(decoding.pages("", file))
     if name:
         raise InputError("it is a stack")
+    if isinstance(picture, np.ndarray) and picture.dtype == np.uint8:
+        picture = Image.fromarray(picture)
     if found.place == found.mask:
         plain = isinstance(picture, np.ndarray) or picture.getcolors() is not None
         if plain and not decoding.is_jpeg(picture):
