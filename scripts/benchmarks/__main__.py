@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 from harness import Setup
 
-GROUPS = ["geometry", "matching", "interfaces", "indexing", "readers"]
+GROUPS = ["geometry", "matching", "interfaces", "indexing", "searching", "readers"]
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("groups", nargs="*", help=", ".join(GROUPS))

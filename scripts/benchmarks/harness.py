@@ -42,6 +42,16 @@ class Timing:
     seconds: float  # the median run
     peak_bytes: int  # above what was in use before: GPU memory on a GPU, else resident memory
     result: Any
+    spread: float | None = None  # half the range of several runs, as a share of the median
+
+    def rate(self, count: float) -> str:
+        return rate(count, self.seconds) + self._spread()
+
+    def duration(self) -> str:
+        return duration(self.seconds) + self._spread()
+
+    def _spread(self) -> str:
+        return "" if self.spread is None else f" ±{self.spread:.0%}"
 
 
 @dataclass(frozen=True)
@@ -80,7 +90,9 @@ def measure(
         timed()
     (seconds, result), peak = (_gpu_peak if on_gpu else _resident_peak)(timed)
     times = ([] if warm else [seconds]) + [timed()[0] for _ in range(runs - (not warm))]
-    return Timing(statistics.median(times), peak, result)
+    median = statistics.median(times)
+    spread = (max(times) - min(times)) / (2 * median) if runs > 1 else None
+    return Timing(median, peak, result, spread)
 
 
 def race(
@@ -94,8 +106,8 @@ def race(
 ) -> Row:
     """A row of two rates. A slow peer may have been given only `peer_count` items."""
     ratio = count / ours.seconds / ((peer_count or count) / theirs.seconds)
-    peer = f"{peer}: {rate(peer_count or count, theirs.seconds)}"
-    return Row(name, rate(count, ours.seconds), peer, ratio, bool(agrees), ours.peak_bytes)
+    peer = f"{peer}: {theirs.rate(peer_count or count)}"
+    return Row(name, ours.rate(count), peer, ratio, bool(agrees), ours.peak_bytes)
 
 
 def on_all_cores(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:

@@ -1,27 +1,21 @@
-"""The index: building, opening, searching, duplicates, and every command from a cold start."""
+"""The index: building, duplicates, and every command from a cold start."""
 
 import json
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import torch
 from harness import Row, Setup, duration, measure, rate, with_folder
 from PIL import Image
-from readers import decode_all
 
 import gpushape
 from gpushape import io
-from gpushape.geometry import Shapes
 from gpushape.io.labels import find_labels
-from gpushape.matching.nearest import code_distances
-from gpushape.methods import get_method
 
 GENERATED_AT_ONCE = 20_000
 
@@ -43,56 +37,14 @@ with gpushape.kernels("always"):
 peak = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
 print(json.dumps([seconds, int(peak) * 1024]))
 """
-OPEN = """
-import json, sys, time, torch, gpushape, gpushape.index
-path, device, method = sys.argv[1:]
-query = gpushape.generate(1, seed=1 << 40)
-torch.zeros(1, device=device)
-begun = time.perf_counter()
-gpushape.ShapeIndex(path, device).search(query, method=method).rows()
-print(json.dumps(time.perf_counter() - begun))
-"""
 
 
-def files(setup: Setup, folder: Path) -> Iterator[Row]:
-    """Image files into an index, beside Pillow alone on the same cores."""
-    if setup.data:
-        name, pictures = "MPEG-7 files", sorted((setup.data / "mpeg7").glob("*.gif"))
-    else:
-        name, pictures = "generated pictures", draw(folder / "drawn", 1400)
-    count = setup.size(cpu=7000, cuda=280_000)
-    links = []
-    for number in range(count):
-        copy, place = divmod(number, len(pictures))
-        links.append(folder / "links" / str(copy) / pictures[place].name)
-        links[-1].parent.mkdir(parents=True, exist_ok=True)
-        links[-1].symlink_to(pictures[place].absolute())
-
-    def build() -> tuple[int, int]:
-        with TemporaryDirectory(dir=folder) as path:
-            with gpushape.ShapeIndex(path, setup.device) as index:
-                added = index.add(folder / "links").added
-            return added, size_of(Path(path))
-
-    with gpushape.kernels("always"):
-        gpushape.ShapeIndex(None, setup.device).add(pictures[:100])  # loads the kernels
-        read = measure(lambda: decode_all(list(map(str, links)), setup.cores), runs=1, warm=False)
-        built = measure(build, runs=1, warm=False)
-    added, size = built.result
-    yield Row(
-        f"Indexing {count:,} {name}",
-        rate(count, built.seconds),
-        f"only decoding them with Pillow: {rate(count, read.seconds)}",
-        read.seconds / built.seconds,
-        added == read.result == count,
-        built.peak_bytes,
-    )
+def disk(setup: Setup, folder: Path) -> Iterator[Row]:
     model = len(gpushape.Model.default().to_bytes())
-    yield Row(f"Disk for each of those {count:,} files", f"{(size - model) / count:,.0f} B")
-    if setup.data:
-        with gpushape.ShapeIndex(folder / "icons", setup.device) as index:
-            count = index.add(setup.data / "icons").added
-        yield Row("Disk for each icon", f"{(size_of(folder / 'icons') - model) / count:,.0f} B")
+    for name in ("mpeg7", "icons") if setup.data else ():
+        with gpushape.ShapeIndex(folder / name, setup.device) as index:
+            count = index.add(setup.data / name).added
+        yield Row(f"Disk for each of {name}", f"{(size_of(folder / name) - model) / count:,.0f} B")
 
 
 def scaling(setup: Setup, folder: Path) -> Iterator[Row]:
@@ -108,52 +60,6 @@ def scaling(setup: Setup, folder: Path) -> Iterator[Row]:
             growth = f"{seconds / before[0]:.1f}× the time, {peak / before[1]:.2f}× the memory"
             yield Row("Ten times the shapes", growth)
         before = seconds, peak
-        for method in ("fast", "accurate"):
-            seconds = in_process(OPEN, path, setup.device, method)
-            yield Row(
-                f"Opening {count:,} shapes and one `{method}` query, after imports",
-                duration(seconds),
-            )
-            yield warm_query(setup, path, method)
-
-
-def warm_query(setup: Setup, path: Path, method: str) -> Row:
-    with gpushape.ShapeIndex(path, setup.device) as index, gpushape.kernels("always"):
-        query = gpushape.generate(1, seed=1 << 40, device=setup.device)
-        timing = measure(lambda: index.search(query, method=method).rows(), setup.device, runs=9)
-        finds_itself = index.search(ids=7, k=1, method=method)[0][0][:2] == (7, 0)
-        name = f"One `{method}` query of {len(index):,} shapes, warm"
-    return Row(name, duration(timing.seconds), agrees=finds_itself, peak_bytes=timing.peak_bytes)
-
-
-def recall(setup: Setup, folder: Path) -> Iterator[Row]:
-    """How many of `accurate`'s true ten nearest a search finds among generated shapes."""
-    largest = setup.size(cpu=1_000_000, cuda=1_000_000)
-    queries, step = gpushape.generate(100, seed=999), largest // 20
-    # Of a million, only the tenth with the nearest codes is compared: the rest would take hours.
-    for count, asked, share in ((largest // 10, 100, 1), (largest, 50, 0.096)):
-        with gpushape.ShapeIndex(folder / str(count), setup.device) as index:
-            for seed in range(count // step):
-                index.add(gpushape.generate(step, seed))
-            with gpushape.kernels("always"):
-                best = true_nearest(index, queries[:asked], share)
-                for name, shortlist in (("as by default", None), ("a shortlist of 200", 200)):
-                    search = partial(index.search, queries[:asked], shortlist=shortlist)
-                    timing = measure(search, setup.device, runs=1)
-                    found = (torch.tensor(timing.result.ids)[:, None] == best[..., None]).any(2)
-                    figure = f"{rate(asked, timing.seconds)}, recall {found.double().mean():.3f}"
-                    yield Row(f"`accurate` queries of {count:,} shapes, {name}", figure)
-
-
-def true_nearest(index: gpushape.ShapeIndex, queries: torch.Tensor, share: float) -> torch.Tensor:
-    accurate, distances, ids = get_method("accurate"), [], []
-    own = accurate.describe(Shapes.of(queries, index.device))
-    for rows in torch.arange(len(index)).split(4000):
-        theirs = accurate.describe(index.shapes(rows).to(index.device))
-        near = code_distances(own.codes, theirs.codes).argsort()[:, : round(share * len(rows))]
-        distances.append(accurate.rescore(own, theirs, near).cpu())
-        ids.append(rows[near.cpu()])
-    return torch.cat(ids, 1).gather(1, torch.cat(distances, 1).topk(10, largest=False).indices)
 
 
 def duplicates(setup: Setup, folder: Path) -> Iterator[Row]:
@@ -301,4 +207,4 @@ def in_process(program: str, *arguments: object) -> Any:
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
-PARTS = [with_folder(part) for part in (files, scaling, recall, duplicates, commands)]
+PARTS = [with_folder(part) for part in (disk, scaling, duplicates, commands)]

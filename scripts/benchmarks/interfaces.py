@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 from geometry import drawn
-from harness import Row, Setup, duration, measure, rate, warm, with_folder
+from harness import Row, Setup, duration, measure, warm, with_folder
 from indexing import in_process
 
 import gpushape
@@ -34,12 +34,12 @@ print(json.dumps(time.perf_counter() - begun))
 
 
 def sizes(setup: Setup) -> Iterator[Row]:
-    counts = [1, 100, setup.size(cpu=10_000, cuda=10_000)]
+    counts = [1, 32, setup.size(cpu=10_000, cuda=10_000)]
     every = drawn(setup, max(counts), 256)
     for name, call in CALLS.items():
         scopes = ({"gpushape": gpushape, "masks": every[:count]} for count in counts)
         timings = [measure(lambda s=scope, c=call: eval(c, s), setup.device) for scope in scopes]
-        figure = "; ".join(duration(timing.seconds) for timing in timings)
+        figure = "; ".join(timing.duration() for timing in timings)
         title = f"{name}: {'; '.join(f'{count:,}' for count in counts)} masks of 256×256, warm"
         yield Row(title, figure, peak_bytes=timings[-1].peak_bytes)
 
@@ -74,7 +74,7 @@ def encoder(setup: Setup) -> Iterator[Row]:
     }.items():
         timing = measure(lambda masks=masks: module(masks), setup.device)
         title = f"`ShapeEncoder`: {len(masks):,} masks {name}"
-        yield Row(title, rate(len(masks), timing.seconds), peak_bytes=timing.peak_bytes)
+        yield Row(title, timing.rate(len(masks)), peak_bytes=timing.peak_bytes)
 
 
 def all_pairs(setup: Setup) -> Iterator[Row]:

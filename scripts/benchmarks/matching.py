@@ -1,4 +1,4 @@
-"""Comparing descriptors: χ², alignment, LCDP, nearest codes and scale selection."""
+"""Comparing descriptors: χ², alignment, and LCDP."""
 
 from collections.abc import Iterator
 
@@ -6,18 +6,14 @@ import numba
 import numpy as np
 import torch
 from geometry import packed
-from harness import Row, Setup, duration, measure, race, warm
-from sklearn.metrics.pairwise import additive_chi2_kernel
+from harness import Row, Setup, measure, race, warm
 from torch import Tensor
 
 import gpushape
 from gpushape.descriptors.angular import GRID, Scale, histograms
 from gpushape.descriptors.contexts import shape_contexts
-from gpushape.evaluation.protocols import five_fold
 from gpushape.geometry.lattice import subsample
-from gpushape.io.datasets import MPEG7
 from gpushape.matching import diffusion
-from gpushape.matching.nearest import Nearest
 from gpushape.methods import get_method
 from gpushape.methods.contexts import BAND, SKIP_COST
 
@@ -33,15 +29,10 @@ def chi2(setup: Setup) -> Iterator[Row]:
     shares = counts * torch.rand_like(counts)
     for kind, (a, b) in {"counts": counts.chunk(2), "real numbers": shares.chunk(2)}.items():
         ours = measure(lambda a=a, b=b: gpushape.chi2(a, b), setup.device)
-        if setup.device.type == "cuda":
-            peer, formula, few = "the formula, compiled", torch.compile(broadcast_chi2), a[:1000]
-            theirs = measure(lambda f=formula, a=few, b=b: f(a, b), setup.device)
-        else:
-            peer, few = "scikit-learn", a[: len(a) // 4].numpy()
-            theirs = measure(
-                lambda a=few, b=b: -additive_chi2_kernel(a, b.numpy()) / 2, runs=1, warm=False
-            )
-        agrees = torch.allclose(ours.result[: len(few)], torch.as_tensor(theirs.result), rtol=1e-3)
+        few, formula = a[: min(1000, len(a) // 4)], torch.compile(broadcast_chi2)
+        theirs = measure(lambda f=formula, a=few, b=b: f(a, b), setup.device)
+        peer = "the formula, compiled"
+        agrees = torch.allclose(ours.result[: len(few)], theirs.result, rtol=1e-3)
         name = f"χ², {count:,}² pairs of {a.shape[1]:,} {kind}"
         yield race(name, count**2, ours, peer, theirs, agrees, len(few) * count)
 
@@ -70,7 +61,10 @@ def scalar_match(a: np.ndarray, b: np.ndarray, shifts: np.ndarray) -> float:
 
 
 def alignment(setup: Setup) -> Iterator[Row]:
-    shapes, method = packed(setup, setup.size(cpu=256, cuda=2048)), get_method("idsc", mirror=False)
+    """On one core, and so not on a GPU, where there is no peer for the same work."""
+    if setup.device.type != "cpu":
+        return
+    shapes, method = packed(setup, setup.size(cpu=256, cuda=0)), get_method("idsc", mirror=False)
     described, votes = (
         method.describe(shapes),
         shape_contexts(subsample(shapes[:256].lattice(), 128), True),
@@ -81,11 +75,9 @@ def alignment(setup: Setup) -> Iterator[Row]:
     torch.set_num_threads(setup.cores)
     theirs = measure(lambda: [scalar_match(shares[0], other, shifts) for other in shares])
     agrees = np.corrcoef(ours.result[0, :256].cpu(), theirs.result)[0, 1] > 0.98
-    name = "IDSC matches: 128 points, 8 starts, one orientation" + ", one core" * (
-        setup.device.type == "cpu"
-    )
+    name = "IDSC matches: 128 points, 8 starts, one orientation, one core"
     yield race(
-        name, len(shapes) ** 2, ours, "a compiled loop, one core", theirs, agrees, len(shares)
+        name, len(shapes) ** 2, ours, "exact χ² and no band, compiled", theirs, agrees, len(shares)
     )
 
 
@@ -105,12 +97,12 @@ def lcdp(setup: Setup) -> Iterator[Row]:
     method, count = get_method("fast"), max(100, setup.size(cpu=2000, cuda=20_000))
     distances = method.distances(codes := method.describe(packed(setup, count)), codes)
     ours = measure(lambda: gpushape.lcdp(distances, diffusion.NEIGHBOURS), setup.device)
-    theirs = measure(lambda: dense_lcdp(distances), setup.device, runs=1, warm=False)
+    theirs = measure(lambda: dense_lcdp(distances), setup.device, warm=False)
     agrees = torch.allclose(ours.result, theirs.result, atol=0.01)
-    peer, ratio = f"dense products: {duration(theirs.seconds)}", theirs.seconds / ours.seconds
+    peer, ratio = f"dense products: {theirs.duration()}", theirs.seconds / ours.seconds
     yield Row(
         f"LCDP on {count:,} shapes, `k=17`",
-        duration(ours.seconds),
+        ours.duration(),
         peer,
         ratio,
         bool(agrees),
@@ -118,45 +110,4 @@ def lcdp(setup: Setup) -> Iterator[Row]:
     )
 
 
-def nearest(setup: Setup) -> Iterator[Row]:
-    count, model = max(2000, setup.size(cpu=1_000_000, cuda=1_000_000)), gpushape.Model.default()
-    parts = torch.arange(count + 1000).split(50_000)
-    outlines = (gpushape.generate(len(part), seed, setup.device) for seed, part in enumerate(parts))
-    codes = torch.cat(
-        [get_method("fast", model).describe(gpushape.geometry.Shapes.of(x)).codes for x in outlines]
-    )
-    queries, codes, keys = codes[:1000], codes[1000:], torch.arange(count, device=setup.device)
-
-    def search() -> Tensor:
-        found = Nearest(queries, 100)
-        found.scan(codes, keys)
-        return found.result()[1]
-
-    ours = measure(search, setup.device)
-    a, b = (torch.nn.functional.normalize(x.float()) for x in (queries, codes))
-    if setup.device.type == "cuda":
-        peer, a, b = "float16 product + `topk`", a.half(), b.half()
-        theirs = measure(lambda: (a @ b.T).topk(100).indices, setup.device)
-    else:
-        import faiss
-
-        peer, flat = "FAISS's flat index", faiss.IndexFlatIP(b.shape[1])
-        flat.add(b.numpy())
-        theirs = measure(lambda: torch.from_numpy(flat.search(a.numpy(), 100)[1]), runs=1)
-    agrees = (ours.result[..., None] == theirs.result[:, None]).any(2).float().mean() > 0.97
-    yield race(f"`fast`: top 100 of {count:,} for 1,000 queries", 1000, ours, peer, theirs, agrees)
-
-
-def selection(setup: Setup) -> Iterator[Row]:
-    if setup.data and not setup.quick:
-        dataset = MPEG7(setup.data / "mpeg7")
-        contours = dataset.contours().to(setup.device)
-        on_gpu = setup.device.type == "cuda"
-        ours = measure(
-            lambda: five_fold(contours, dataset.targets), setup.device, runs=1, warm=on_gpu
-        )
-        name = "Five-fold selection over 304 scales on MPEG-7, matrices included"
-        yield Row(name, duration(ours.seconds), peak_bytes=ours.peak_bytes)
-
-
-PARTS = [warm(part) for part in (chi2, alignment, lcdp, nearest, selection)]
+PARTS = [warm(part) for part in (chi2, alignment, lcdp)]
