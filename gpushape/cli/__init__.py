@@ -13,7 +13,16 @@ from typing import Annotated
 import typer
 
 from gpushape import __version__
-from gpushape.cli import building, curating, demo, explaining, measuring, searching, upkeep
+from gpushape.cli import (
+    auditing,
+    building,
+    curating,
+    demo,
+    explaining,
+    measuring,
+    searching,
+    upkeep,
+)
 from gpushape.cli.arguments import with_option_groups
 from gpushape.cli.output import say
 from gpushape.errors import GpushapeError
@@ -21,7 +30,13 @@ from gpushape.errors import GpushapeError
 _TORCH_OUT_OF_MEMORY = "out of memory|can't allocate memory"
 _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Search": (demo.demo, building.index, searching.search, measuring.distances),
-    "Understand": (explaining.inspect, explaining.compare, curating.duplicates, curating.outliers),
+    "Understand": (
+        explaining.inspect,
+        explaining.compare,
+        auditing.audit,
+        curating.duplicates,
+        curating.outliers,
+    ),
     "Learn from labels": (measuring.evaluate, measuring.fit),
     "Look after an index": (
         upkeep.info,

@@ -1,3 +1,5 @@
+from .analysis.audit.findings import Finding as Finding
+from .analysis.audit.findings import Findings as Findings
 from .analysis.duplicates import Duplicate as Duplicate
 from .analysis.outliers import Outlier as Outlier
 from .results import Match as Match

@@ -11,7 +11,10 @@ from torch import Tensor
 from gpushape.compute.devices import choose_device
 from gpushape.errors import InputError
 from gpushape.geometry import Shapes
+from gpushape.index.analysis.audit import audit
+from gpushape.index.analysis.audit.findings import Findings
 from gpushape.index.analysis.duplicates import THRESHOLD, Duplicate, Rule, find_between, find_within
+from gpushape.index.analysis.labels import LabelSource
 from gpushape.index.analysis.outliers import NEIGHBOURS, Outlier, find_outliers
 from gpushape.index.export import Content
 from gpushape.index.given import Given, Metadata, are_paths
@@ -202,6 +205,26 @@ class ShapeIndex(StoredIndex):
             allowed = allowed_by(where, snapshot)
             found = find_outliers(snapshot, count, neighbours or NEIGHBOURS, allowed)
             return with_fields(Outlier, found, dict.fromkeys(("id", "nearest"), snapshot.catalogue))
+
+    def audit(
+        self,
+        other: "ShapeIndex | None" = None,
+        *,
+        labels: LabelSource | None = "auto",
+        where: Where | None = None,
+        **flags: Unpack[Flags],
+    ) -> Findings:
+        """What may be wrong with a segmentation data set, the most deserving of a look first.
+
+        Args:
+            other: An index that should hold no copy of these shapes, such as the training set.
+            labels: Where classes come from, as for `classify`; or None.
+        """
+        with (
+            self._snapshots.current() as ours,
+            nullcontext() if other is None else other._snapshots.current() as theirs,
+        ):
+            return audit(ours, theirs, labels, allowed_by(where, ours), Invariance(**flags))
 
     def fields(self) -> list[str]:
         """The names of the built-in fields, and of all that any shape has of its own."""
