@@ -12,9 +12,11 @@ _EXPORTS = {
     "errors": ["GpushapeError", "InputError", "StorageError"],
     "geometry": ["Contours", "close", "generate", "rasterize", "resample", "trace"],
     "index": ["ShapeIndex"],
+    "index.analysis.measuring": ["measure"],
     "io.memory": ["as_batch"],
     "matching.chi2": ["chi2"],
     "matching.diffusion": ["lcdp"],
+    "matching.procrustes": ["align"],
     "methods": ["Model", "ShapeEncoder", "ShapeLoss", "compare", "fit", "paired", "pairwise"],
     "evaluation": ["evaluate"],
 }
@@ -39,9 +41,11 @@ if TYPE_CHECKING:
     from gpushape.geometry import resample as resample
     from gpushape.geometry import trace as trace
     from gpushape.index import ShapeIndex as ShapeIndex
+    from gpushape.index.analysis.measuring import measure as measure
     from gpushape.io.memory import as_batch as as_batch
     from gpushape.matching.chi2 import chi2 as chi2
     from gpushape.matching.diffusion import lcdp as lcdp
+    from gpushape.matching.procrustes import align as align
     from gpushape.methods import Model as Model
     from gpushape.methods import ShapeEncoder as ShapeEncoder
     from gpushape.methods import ShapeLoss as ShapeLoss

@@ -19,6 +19,7 @@ from gpushape.cli import (
     curating,
     demo,
     explaining,
+    measures,
     measuring,
     searching,
     upkeep,
@@ -36,6 +37,7 @@ _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
         auditing.audit,
         curating.duplicates,
         curating.outliers,
+        measures.measure,
     ),
     "Learn from labels": (measuring.evaluate, measuring.fit),
     "Look after an index": (

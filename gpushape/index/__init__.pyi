@@ -1,6 +1,7 @@
 from .analysis.audit.findings import Finding as Finding
 from .analysis.audit.findings import Findings as Findings
 from .analysis.duplicates import Duplicate as Duplicate
+from .analysis.measurements import Measurements as Measurements
 from .analysis.outliers import Outlier as Outlier
 from .results import Match as Match
 from .results import Results as Results

@@ -15,6 +15,8 @@ from gpushape.index.analysis.audit import audit
 from gpushape.index.analysis.audit.findings import Findings
 from gpushape.index.analysis.duplicates import THRESHOLD, Duplicate, Rule, find_between, find_within
 from gpushape.index.analysis.labels import LabelSource
+from gpushape.index.analysis.measured import measure_stored
+from gpushape.index.analysis.measurements import Measurements
 from gpushape.index.analysis.outliers import NEIGHBOURS, Outlier, find_outliers
 from gpushape.index.export import Content
 from gpushape.index.given import Given, Metadata, are_paths
@@ -225,6 +227,14 @@ class ShapeIndex(StoredIndex):
             nullcontext() if other is None else other._snapshots.current() as theirs,
         ):
             return audit(ours, theirs, labels, allowed_by(where, ours), Invariance(**flags))
+
+    def measure(
+        self, where: Where | None = None, harmonics: int = 0, *, normalize: bool = True
+    ) -> Measurements:
+        """The measures of the stored shapes, as `gpushape.measure` gives them."""
+        with self._revisions.current() as revision:
+            keys = revision.segments.keys(allowed_by(where, revision))
+            return measure_stored(*revision, keys, harmonics).finished(normalize)
 
     def fields(self) -> list[str]:
         """The names of the built-in fields, and of all that any shape has of its own."""

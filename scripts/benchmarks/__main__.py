@@ -13,7 +13,16 @@ from pathlib import Path
 import torch
 from harness import Setup
 
-GROUPS = ["geometry", "matching", "interfaces", "indexing", "searching", "readers", "auditing"]
+GROUPS = [
+    "geometry",
+    "matching",
+    "interfaces",
+    "indexing",
+    "searching",
+    "readers",
+    "auditing",
+    "measures",
+]
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("groups", nargs="*", help=", ".join(GROUPS))

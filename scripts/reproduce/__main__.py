@@ -15,7 +15,7 @@ from sets import Sets
 
 import gpushape
 
-PARTS = ["angular", "morphology", "methods", "whole", "sizes", "scoreboard", "audit"]
+PARTS = ["angular", "morphology", "methods", "whole", "sizes", "scoreboard", "audit", "agreement"]
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("parts", nargs="*", choices=[*PARTS, []])
