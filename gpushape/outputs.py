@@ -31,10 +31,15 @@ def check_output(path: PathLike, *suffixes: str, inputs: Iterable[PathLike] = ()
     return target
 
 
+def is_index(path: PathLike) -> bool:
+    folder = Path(path).expanduser()
+    marks = chain(folder.glob(LOCK), folder.glob("*.safetensors"))
+    return os.access(folder / CATALOGUE, os.F_OK) and any(marks)
+
+
 def check_outside_indexes(path: PathLike) -> None:
     for folder in Path(path).expanduser().resolve().parents:
-        marks = chain(folder.glob(LOCK), folder.glob("*.safetensors"))
-        if (folder / CATALOGUE).exists() and any(marks):
+        if is_index(folder):
             raise InputError(f"cannot write {path}: it is inside the index {folder}")
 
 

@@ -13,7 +13,7 @@ from gpushape.cli.output import print_rows, progress
 from gpushape.cli.skips import DEFAULT_SKIPPING, Skipping, report_passed_over
 from gpushape.errors import InputError
 from gpushape.options import DEFAULT_OPTIONS, ReadOptions
-from gpushape.outputs import CATALOGUE
+from gpushape.outputs import is_index
 
 if TYPE_CHECKING:
     from gpushape.index.analysis.measurements import Measurements
@@ -39,7 +39,7 @@ def measure(
     skipping: Skipping = DEFAULT_SKIPPING,
 ) -> None:
     """Print each shape's centroid, box, axes, angle, eccentricity, solidity and circularity."""
-    if indexes := [source for source in sources if Path(source, CATALOGUE).is_file()]:
+    if indexes := list(filter(is_index, sources)):
         if len(sources) > 1 or options != DEFAULT_OPTIONS:
             raise InputError(f"{indexes[0]} is an index; give it alone, with no reading option")
         with inputs.open_index(Path(indexes[0]), device) as index, progress("Measuring"):

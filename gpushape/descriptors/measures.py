@@ -17,7 +17,7 @@ from gpushape.geometry.rings import NOISE
 from gpushape.io.fields import DERIVED
 
 VERTEX_BYTES = 256  # of working memory
-_ROUND = 1e-9  # moments that are this alike in all directions have no angle
+_TIE, _THIN = 1e-9, 1e-13  # of the moments: a smaller difference, or minor moment, is rounding
 
 
 @dataclass(frozen=True)
@@ -56,40 +56,21 @@ class Measures(Columns):
         def per_shape(values: Tensor) -> Tensor:
             return values.new_zeros(len(regions), *values.shape[1:]).index_add_(0, owner, values)
 
-        totals, main_length = per_shape(each), each[main, 0]
-        enclosed = totals[:, 1]
-        x, y, xx, xy, yy = (totals[:, 2:] / enclosed[:, None]).T
-        # A mask's moments are those of its pixels' centres, without each pixel's own 1/12.
-        spread = (xx - x * x + yy - y * y) / 2 - regions.pixels.double() / 12
-        stretch = torch.complex((xx - x * x - yy + y * y) / 2, xy - x * y)
-        # Rounding would otherwise give a disc an angle, and part 90° from -90°.
-        least = _ROUND * (spread + regions.pixels)
-        stretch = torch.complex(
-            *(part.where(part.abs() > least, 0) for part in (stretch.real, stretch.imag))
-        )
-        major, minor = (spread + sign * stretch.abs() for sign in (1, -1))
-        major, minor = (v.where(v > least * _ROUND**0.5, 0) for v in (major, minor))
-
-        valid = (enclosed > 0) & (regions.pixels | (each[main, 1] > FLAT * main_length.square()))
-        shown = (
-            enclosed,
-            main_length,
-            *(per_shape((sign * each[:, 1] > 0).double()) for sign in (-1, 1)),
-        )
+        totals, (main_length, main_area) = per_shape(each), each[main, :2].T
+        enclosed, moments = totals[:, 1], totals[:, 2:] / totals[:, 1:2]
+        valid = (enclosed > 0) & (regions.pixels | (main_area > FLAT * main_length.square()))
+        counted = per_shape(torch.stack([each[:, 1] < 0, each[:, 1] > 0], 1).double())
+        shown = torch.stack([enclosed, main_length, *counted.T])
         known = torch.stack([regions.area, regions.perimeter, regions.holes, regions.parts])
-        area, perimeter, holes, parts = known.where(~known.isnan(), torch.stack(shown)) * valid
-        noise = regions.pixels[owner] & (each[:, 1].abs() * NOISE < each[main, 1][owner])
+        area, perimeter, holes, parts = shown.where(known.isnan(), known) * valid
+        noise = regions.pixels[owner] & (each[:, 1].abs() * NOISE < main_area[owner])
         boundary = perimeter + (per_shape(each[:, 0] * ~noise) - main_length)
-        columns = [
+        columns = [  # in the order of `DERIVED`
             boundary,
-            x + corner[:, 0],
-            y + corner[:, 1],
+            *(moments[:, :2] + corner).T,
             *box.T,
-            4 * major.sqrt(),
-            4 * minor.sqrt(),
-            stretch.angle().rad2deg() / 2,
-            (1 - minor / major).where(major > 0, 0).sqrt(),
-            (area.where(regions.pixels, enclosed) / hull).clamp(max=1),
+            *_ellipse(moments, regions.pixels),
+            (enclosed / hull).clamp(max=1),
             (4 * math.pi * area / boundary.square()).clamp(max=1),
         ]
         fourier = (
@@ -100,3 +81,17 @@ class Measures(Columns):
         built_in = area, perimeter, holes.long(), parts.long(), regions.touches_border
         derived = torch.stack(columns).where(valid, torch.nan)
         return cls(*built_in, **dict(zip(DERIVED, derived, strict=True)), fourier=fourier)
+
+
+def _ellipse(moments: Tensor, pixels: Tensor) -> tuple[Tensor, ...]:
+    """The means [B,5] of x, y, x², xy and y² -> both axes, the angle and the eccentricity."""
+    x, y, xx, xy, yy = moments.T
+    xx, xy, yy = xx - x * x, xy - x * y, yy - y * y
+    spread, stretch = (xx + yy) / 2, torch.stack([(xx - yy) / 2, xy])
+    # Rounding would otherwise give a disc an angle, and part 90° from -90°.
+    along, across = stretch.masked_fill(stretch.abs() <= _TIE * spread, 0)
+    # A mask's moments are those of its pixels' centres, without each pixel's own 1/12.
+    both = spread - pixels.double() / 12 + along.hypot(across) * x.new_tensor([[1], [-1]])
+    major, minor = both.masked_fill(both <= _THIN * spread, 0)
+    eccentricity = (1 - minor / major).masked_fill(major == 0, 0).sqrt()
+    return 4 * major.sqrt(), 4 * minor.sqrt(), across.atan2(along).rad2deg() / 2, eccentricity

@@ -118,6 +118,13 @@ def test_specks_and_pinholes_are_measured_but_not_counted(backend):
     assert (largest["min_x"], largest["area"]) == (clean["min_x"], clean["area"] - 1)
 
 
+def test_a_line_of_pixels_has_no_width_and_a_square_no_angle(backend):
+    found = measure([np.ones((1, 1), bool), np.ones((900, 1), bool), np.ones((7, 7), bool)])
+    assert found["minor_axis"][:2].tolist() == [0, 0]
+    assert found["eccentricity"].tolist() == [0, 1, 0]
+    assert found["angle"].tolist() == [0, 90, 0]
+
+
 def test_polygons_agree_with_shapely(backend):
     blobs = [shapely.Polygon(ring[:: (-1) ** n]) for n, ring in enumerate(outlines(6).numpy())]
     hole, island = shapely.Point(50, 50).buffer(5), shapely.box(100, 20, 120, 30)
@@ -239,7 +246,11 @@ def test_an_own_field_keeps_its_meaning():
     assert index.measure().to_arrow()["metadata.angle"].to_pylist() == [70, None]
 
 
-def test_bad_requests_are_refused(masks):
+def test_bad_requests_are_refused(masks, tmp_path):
+    with ShapeIndex(tmp_path) as index:
+        for given in (index, tmp_path):
+            with pytest.raises(InputError, match=r"measure\(\)"):
+                measure(given)
     for harmonics in (-1, 2.5, 10**6):
         with pytest.raises(InputError, match="harmonics"):
             measure(masks, harmonics)

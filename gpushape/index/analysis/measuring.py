@@ -14,11 +14,13 @@ from torch import Tensor
 from gpushape.compute.chunks import chunks
 from gpushape.compute.tiling import parallel_tiles
 from gpushape.descriptors.measures import Measures
+from gpushape.errors import InputError
 from gpushape.geometry import Contours, Shapes
 from gpushape.geometry.arrays import Arrays, device_of, is_outline
 from gpushape.geometry.regions import Regions
 from gpushape.index.analysis.measurements import Measurements, measures_of
 from gpushape.index.given import are_paths
+from gpushape.index.upkeep import StoredIndex
 from gpushape.io import Batch, Entry, Item, Skipped, Sources, discover
 from gpushape.io.memory import NO_AREA, AnyShapes, Origin, contours_of, listed, sort_inputs
 from gpushape.io.placement import Placed, Placement
@@ -27,6 +29,7 @@ from gpushape.io.regions import regions_of
 from gpushape.io.selection import Pick, find, locate_all
 from gpushape.io.streaming import in_workers
 from gpushape.options import DEFAULT_OPTIONS, ReadOptions
+from gpushape.outputs import is_index
 
 _CHUNK_ITEMS, _CHUNK_BYTES = 1024, 8 << 20
 
@@ -52,6 +55,8 @@ def measure(
     >>> measure(masks, harmonics=10).fourier.shape
     torch.Size([8, 10, 4])
     """
+    if isinstance(shapes, StoredIndex):
+        raise InputError("to measure an index, call its own measure()")
     given = listed(shapes)
     if isinstance(given, Batch):
         measures = measures_of(
@@ -73,6 +78,9 @@ def measure(
 def measure_files(sources: Sources, options: ReadOptions, harmonics: int) -> Iterator[Measurements]:
     """In runs, and in order. The workers that read the files measure them too."""
     places, passed_over = locate_all(sources), Counter[str]()
+    for place in places:
+        if isinstance(place, Path) and is_index(place):
+            raise InputError(f"{place} is an index; call ShapeIndex({str(place)!r}).measure()")
     picked = find([place for place in places if isinstance(place, Pick)], options)
     of_entries = partial(_of_entries, options=options, harmonics=harmonics)
     for _, run in groupby(places, type):
