@@ -4,7 +4,7 @@ import shlex
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
@@ -36,11 +36,14 @@ Picture = Annotated[
     ),
 ]
 
+_DETAILS = ("view_distances", "field_distance", "embedding_distance", "margin_factor")
+
 
 class _Side(NamedTuple):
     name: str
     shape: "Contours | Shapes"
     skipped: list["Skipped"]
+    metadata: list[dict[str, Any]]
 
 
 def inspect(
@@ -68,6 +71,7 @@ def inspect(
 def compare(
     first: Annotated[str, Argument(metavar="A", help="A file of one shape, or FILE#ID.")],
     second: Annotated[str, Argument(metavar="B", help="Another, which is aligned onto A.")],
+    partial: Annotated[bool, Option("--partial", help="A is a piece of B.")] = False,
     out: Picture = None,
     index: a.StoredIn = None,
     method: a.Method = a.ACCURATE,
@@ -79,33 +83,39 @@ def compare(
     skipping: Skipping = DEFAULT_SKIPPING,
 ) -> None:
     """Give the distance between two shapes, and a picture of why."""
+    from gpushape.io.pieces import PieceOptions
+    from gpushape.methods import get_method
+    from gpushape.methods.model import as_model
+    from gpushape.methods.pieces import PieceComparison, compare_piece, piece_invariance
+
     out = _target(out or Path("gpushape-compare.png"), first, second)
     with inputs.open_index(index, device) if index else nullcontext() as shapes:
         fixed, moving = (
-            _only_shape(text, shapes, options, device, skipping) for text in (first, second)
+            _only_shape(text, _stored_id(text, shapes, options), shapes, reading, device, skipping)
+            for text, reading in (
+                (first, PieceOptions.of(options) if partial else options),
+                (second, options),
+            )
         )
-        learned = shapes.model if shapes is not None and not model else model
-    found = gpushape.compare(fixed.shape, moving.shape, method, model=learned, **vars(invariance))
-    row = {
-        name: getattr(found, name) for name in ("distance", "view", "mirrored", "rotation", "scale")
-    }
-    details = {
-        "view_distances": found.view_distances,
-        "field_distance": found.field_distance,
-        "embedding_distance": found.embedding_distance,
-        "margin_factor": found.margin_factor,
-        "pairs": found.pairs.tolist(),
-    }
-    print_rows([row | details], list(row), form)
-    caption = (
-        f"{method} distance {found.distance:.4f}; best view: {found.view}; "
-        f"{'mirrored, ' * found.mirrored}turned {found.rotation:.0f}°, scaled {found.scale:.2f}×"
-    )
-    names = fixed.name, moving.name
+        learned = as_model(shapes.model if shapes is not None and not model else model)
+    found: gpushape.Comparison | PieceComparison
+    if partial:
+        invariance = piece_invariance(get_method(method, learned, **vars(invariance)), learned)
+        found = compare_piece(fixed.shape, moving.shape, invariance, fixed.metadata)
+        names, details = ["distance", "share", "mirrored", "rotation", "scale", "x", "y"], {}
+        summary, pairs = f"distance {found.distance:.4f}; explains {found.share:.0%}", None
+    else:
+        found = gpushape.compare(
+            fixed.shape, moving.shape, method, model=learned, **vars(invariance)
+        )
+        names, pairs = ["distance", "view", "mirrored", "rotation", "scale"], found.pairs
+        details = {name: getattr(found, name) for name in _DETAILS} | {"pairs": pairs.tolist()}
+        summary = f"{method} distance {found.distance:.4f}; best view: {found.view}"
+    print_rows([{name: getattr(found, name) for name in names} | details], names, form)
+    pose = f"{'mirrored, ' * found.mirrored}turned {found.rotation:.0f}°, scaled {found.scale:.2f}×"
+    rings = found.first_rings, found.second_rings
     _save(
-        gpushape.report.comparison(
-            found.first_rings, found.second_rings, found.pairs, names, caption
-        ),
+        gpushape.report.comparison(*rings, pairs, (fixed.name, moving.name), f"{summary}; {pose}"),
         out,
     )
     skipping.enforce(fixed.skipped + moving.skipped)
@@ -128,21 +138,21 @@ def _as_stored(index: "ShapeIndex", id_: "Id") -> "Examined":
 
 def _only_shape(
     text: str,
+    id_: "Id | None",
     index: "ShapeIndex | None",
     options: ReadOptions,
     device: str | None,
     skipping: Skipping,
 ) -> _Side:
-    id_ = _stored_id(text, index, options)
     if index is not None and id_ is not None:
-        return _Side(str(id_), index.shapes(id_).to(index.device), [])
+        return _Side(str(id_), index.shapes(id_).to(index.device), [], index.metadata(id_))
     batch = inputs.load_shapes([text], options, device, skipping)
     if len(batch) > 1:
         from gpushape.io.selection import source_of
 
         example = shlex.quote(source_of(batch.ids[0], text))
         raise InputError(f"{text} holds {len(batch):,} shapes; name one, such as {example}")
-    return _Side(batch.ids[0], batch.contours, batch.skipped)
+    return _Side(batch.ids[0], batch.contours, batch.skipped, batch.metadata)
 
 
 def _target(out: Path, *sources: str) -> Path:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, get_type_hints
 
 import torch
 import torch.nn.functional as F
@@ -117,8 +117,13 @@ class Results(Tabular):
             for rank, match in enumerate(matches, 1)
         ]
 
+    @classmethod
+    def columns(cls) -> dict[str, Any]:
+        """The names and types of a table's own columns."""
+        return {"query": Id, "rank": int, "id": Id, "distance": float}
+
     def table(self) -> Table:
-        rows, types = self.rows(), {"query": Id, "rank": int, "id": Id, "distance": float}
+        rows, types = self.rows(), self.columns()
         asked = zip(map(table_fields, self.queries, self.query_metadata), self.records, strict=True)
         details = {
             "": [table_fields(row["id"], row["metadata"]) for row in rows],
@@ -134,9 +139,24 @@ class Results(Tabular):
         ]
         lists = {
             name: [*chain.from_iterable(getattr(part, name) for part in parts)]
-            for name in ("queries", "records", "query_metadata", "skipped")
+            for name in vars(parts[0]).keys() - {"distances"}
         }
-        return cls(distances=torch.cat(padded), **lists)
+        return type(parts[0])(distances=torch.cat(padded), **lists)
+
+
+@dataclass(frozen=True)
+class PieceResults(Results):
+    """What a search with pieces finds. `results[q]` lists a `PieceMatch` for each shape."""
+
+    poses: list[list[tuple[Any, ...]]] = field(repr=False, kw_only=True)  # from `share` on
+
+    def __getitem__(self, query: int) -> list[PieceMatch]:  # type: ignore[override]
+        pairs = zip(super().__getitem__(query), self.poses[query], strict=True)
+        return [PieceMatch(*match, *pose) for match, pose in pairs]
+
+    @classmethod
+    def columns(cls) -> dict[str, Any]:
+        return super().columns() | dict([*get_type_hints(PieceMatch).items()][len(Match._fields) :])
 
 
 def with_fields(kind: type[Row], rows: list[Row], homes: Mapping[str, Catalogue]) -> RowList[Row]:

@@ -3,16 +3,17 @@
 import cmath
 import math
 from dataclasses import dataclass, replace
-from typing import Unpack
+from typing import Literal, Unpack, overload
 
 import torch
 from torch import Tensor
 
 from gpushape.descriptors.views import view_sources
 from gpushape.errors import InputError
-from gpushape.geometry import POINTS, Shapes
+from gpushape.geometry import POINTS, Contours, Shapes
 from gpushape.geometry.lattice import as_complex
-from gpushape.io.memory import AnyShapes, contours_of
+from gpushape.io.memory import AnyShapes, contours_of, take
+from gpushape.io.pieces import PieceOptions
 from gpushape.matching.alignment import Correspondence
 from gpushape.methods.accurate import Accurate
 from gpushape.methods.contexts import ShapeContexts
@@ -20,6 +21,7 @@ from gpushape.methods.cued import WithCues
 from gpushape.methods.method import Method
 from gpushape.methods.model import ModelLike, as_model
 from gpushape.methods.named import get_method
+from gpushape.methods.pieces import PieceComparison, compare_piece, piece_invariance
 from gpushape.options import Flags
 
 
@@ -49,27 +51,55 @@ class Comparison:
         return self.second_rings[0]
 
 
+@overload
+def compare(
+    a: AnyShapes | Shapes,
+    b: AnyShapes | Shapes,
+    method: str | Method = ...,
+    *,
+    model: ModelLike = ...,
+    partial: Literal[False] = ...,
+    **flags: Unpack[Flags],
+) -> Comparison: ...
+
+
+@overload
+def compare(
+    a: AnyShapes | Shapes,
+    b: AnyShapes | Shapes,
+    method: str | Method = ...,
+    *,
+    model: ModelLike = ...,
+    partial: Literal[True],
+    **flags: Unpack[Flags],
+) -> PieceComparison: ...
+
+
 def compare(
     a: AnyShapes | Shapes,
     b: AnyShapes | Shapes,
     method: str | Method = "accurate",
     *,
     model: ModelLike = None,
+    partial: bool = False,
     **flags: Unpack[Flags],
-) -> Comparison:
+) -> Comparison | PieceComparison:
     """Explains a match: the distance between two shapes, and how the second lies on the first.
 
     The distance is by `method`. `sc` and `idsc` pair the points themselves; the rest of the
-    explanation comes from `accurate`.
+    explanation comes from `accurate`. With `partial`, the first is a piece of the second.
 
     >>> why = compare(masks[0], masks[0].flip(0))
     >>> why.distance, why.mirrored
     (0.0, True)
     """
-    (first, first_rings), (second, second_rings) = _single(a, "first"), _single(b, "second")
-    both = Shapes.cat([first, second.to(first.device)])
     learned = as_model(model)
     chosen = get_method(method, learned, **flags)
+    a, b = _single(a, "first", partial), _single(b, "second", False)
+    if partial:
+        return compare_piece(a, b, piece_invariance(chosen, learned))
+    (first, first_rings), (second, second_rings) = _packed(a), _packed(b)
+    both = Shapes.cat([first, second.to(first.device)])
     whole = "rings" in chosen.sees and learned.format > 1 and not chosen.invariance.outer_only
     shapes = both if whole else both.outer()
     accurate = Accurate(learned, chosen.invariance)
@@ -126,13 +156,20 @@ def compare(
     )
 
 
-def _single(shape: AnyShapes | Shapes, which: str) -> tuple[Shapes, list[Tensor]]:
-    """The shape, without the codes that an index gave it, and its rings."""
-    given = shape if isinstance(shape, Shapes) else contours_of(shape)
+def _single(shape: AnyShapes | Shapes, which: str, is_piece: bool) -> Contours | Shapes:
+    if isinstance(shape, Shapes):
+        given: Contours | Shapes = shape
+    else:
+        given = take(shape, PieceOptions()).contours if is_piece else contours_of(shape)
     if len(given) != 1:
         raise InputError(f"compare takes one shape a side, but the {which} has {len(given)}")
     if not given.valid[0]:
         raise InputError(f"the {which} shape is empty")
+    return given
+
+
+def _packed(given: Contours | Shapes) -> tuple[Shapes, list[Tensor]]:
+    """The shape, without the codes that an index gave it, and its rings."""
     packed = given if isinstance(given, Shapes) else Shapes.of(given)
     return replace(packed, codes=None, outer_codes=None), given.rings()[0]
 

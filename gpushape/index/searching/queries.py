@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from gpushape.errors import InputError
-from gpushape.geometry import Shapes
+from gpushape.geometry import Contours, Shapes
 from gpushape.index.given import Given, are_paths, on_working_device, typed_ids
 from gpushape.index.results import Results
 from gpushape.index.searching.scan import Ranking
@@ -32,6 +32,7 @@ class Queries:
     shapes: Shapes  # the valid ones
     metadata: list[dict[str, Any]]
     skipped: list[Skipped]
+    given: Contours | Shapes  # the valid ones as they came: read, or stored
 
     @classmethod
     def of(cls, given: Given, options: ReadOptions, device: torch.device) -> Self:
@@ -43,16 +44,16 @@ class Queries:
             raise InputError(f"found no shape to search with{f' ({why})' if why else ''}")
         usable = on_working_device(contours[contours.valid] if skipped else contours, device)
         packed = Shapes.of(usable).to(device)
-        return cls(
-            taken.names(), contours.valid, packed, with_measures(contours, taken.fields()), skipped
-        )
+        metadata = with_measures(contours, taken.fields())
+        return cls(taken.names(), contours.valid, packed, metadata, skipped, usable)
 
     @classmethod
     def stored(cls, ids: list[Id], snapshot: Snapshot) -> Self:
         valid = torch.ones(len(ids), dtype=torch.bool, device="cpu")
         keys = snapshot.catalogue.keys(ids)
         metadata = [record.fields() for record in snapshot.catalogue.shapes(keys)]
-        return cls(ids, valid, snapshot.gallery.read(keys), metadata, [])
+        shapes = snapshot.gallery.read(keys)
+        return cls(ids, valid, shapes, metadata, [], shapes)
 
     def results(self, ranking: Ranking, catalogue: Catalogue) -> Results:
         found = ranking.to("cpu")
