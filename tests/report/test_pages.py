@@ -8,9 +8,21 @@ from html import unescape
 import numpy as np
 import pytest
 import torch
+from figures import families
+from PIL import Image
 
+from gpushape import ShapeIndex, report
 from gpushape.geometry import generate
-from gpushape.report import Card, ClassScore, Section, evaluation_page, gallery_page, svg
+from gpushape.report import (
+    Card,
+    ClassScore,
+    Section,
+    audit_page,
+    evaluation_page,
+    galleries,
+    gallery_page,
+    svg,
+)
 
 HOSTILE = '</title><script>document.title="x"</script><img src=x>"\'{{ 7*7 }}&amp;'
 OUTLINES = generate(40)
@@ -26,6 +38,14 @@ PROBE = """<iframe src="page.html" width="%d" height="900" style="border:0" onlo
     text: page.body.textContent,
     cards: page.querySelectorAll('figure').length,
     drawn: Math.max(shape.width, shape.height),
+    rights: [...page.querySelectorAll('section')].slice(0, 9)
+      .map(s => s.getBoundingClientRect().right),
+    split: [...page.querySelectorAll('figure summary')].slice(0, 9).flatMap(s => [...s.childNodes])
+      .filter(node => {
+        const range = page.createRange();
+        range.selectNodeContents(node);
+        return new Set([...range.getClientRects()].map(box => box.top)).size > 1;
+      }).length,
   })"></iframe>"""
 
 
@@ -45,16 +65,20 @@ def scores_page(name="oak"):
     return evaluation_page(name, {name: 91.234}, [0, 0.5, 1], [1, 0.9, 0.2], classes, name)
 
 
-def in_chromium(page, width, folder):
+def chromium(folder, file, *options):
     browser = shutil.which("chromium") or shutil.which("chromium-browser")
     if browser is None:
         pytest.skip("Chromium is not installed")
+    command = [browser, "--headless", "--allow-file-access-from-files", *options]
+    command += [f"--user-data-dir={folder / 'profile'}", "--disable-background-networking"]
+    command += ["--no-sandbox"] * (os.geteuid() == 0) + [(folder / file).as_uri()]
+    return subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
+
+
+def in_chromium(page, width, folder):
     (folder / "page.html").write_text(page, encoding="utf-8")
     (folder / "probe.html").write_text(PROBE % width)
-    command = [browser, "--headless", "--allow-file-access-from-files", "--dump-dom"]
-    command += [f"--user-data-dir={folder / 'profile'}", "--disable-background-networking"]
-    command += ["--no-sandbox"] * (os.geteuid() == 0) + [(folder / "probe.html").as_uri()]
-    dom = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
+    dom = chromium(folder, "probe.html", "--dump-dom")
     return json.loads(unescape(re.search(r"<body>(.*)</body>", dom, re.DOTALL)[1]))
 
 
@@ -71,6 +95,48 @@ def test_an_evaluation_fits_the_screen_and_keeps_text_as_text(tmp_path):
     seen = in_chromium(scores_page(HOSTILE), 320, tmp_path)
     assert (seen["overflow"], seen["injected"], seen["title"]) == (0, 0, HOSTILE)
     assert "91.23" in seen["text"] and seen["drawn"] > 20
+
+
+def test_small_groups_fill_the_width_and_ids_wrap_between_words(tmp_path):
+    card = Card("leaves/quercus_robur/instances_val2017.json#1774", OUTLINES[0], metadata={"a": 1})
+    sections = [Section("oak", [card] * (1 + n % 3)) for n in range(30)]
+    seen = in_chromium(gallery_page("Duplicates", sections), 1400, tmp_path)
+    assert (seen["split"], card.id in seen["text"]) == (0, True)
+    assert max(seen["rights"]) > 1340 and len(set(seen["rights"])) > 3
+
+
+def test_an_audit_fits_the_screen_and_keeps_text_as_text(tmp_path):
+    index, labels = ShapeIndex(), [HOSTILE + str(n // 10) for n in range(30)]
+    labels[0] = labels[-1]
+    metadata = {"category": labels, "image": HOSTILE}
+    index.add(families(3, 10)[0], [HOSTILE + str(n) for n in range(30)], metadata)
+    found = index.audit(index)
+    assert {"leak", "label"} <= {row.finding for row in found}
+    seen = in_chromium(audit_page(index, found, index, HOSTILE), 320, tmp_path)
+    assert (seen["overflow"], seen["injected"]) == (0, 0)
+    assert f"labelled {HOSTILE}2, but shaped like {HOSTILE}0" in seen["text"]
+    assert "The next 20, of 30" in seen["text"]
+
+
+def test_the_browser_shows_a_photo(tmp_path):
+    Image.new("RGB", (99, 99), (200, 0, 200)).save(tmp_path / "a.png")
+    index = ShapeIndex()
+    index.add(OUTLINES[:1] * 20 + 50, metadata={"image": "a.png"})
+    page = report.search_page(index, index.search(ids=0), index.rings(0), photos=tmp_path)
+    (tmp_path / "page.html").write_text(page, encoding="utf-8")
+    chromium(tmp_path, "page.html", f"--screenshot={tmp_path / 'seen.png'}")
+    pixels = np.asarray(Image.open(tmp_path / "seen.png").convert("RGB"), int)
+    assert (np.abs(pixels - (200, 0, 200)).max(2) < 9).sum() > 5000
+
+
+def test_a_page_is_cut_to_size_and_says_so(monkeypatch):
+    monkeypatch.setattr(galleries, "_SECTIONS", 3)
+    monkeypatch.setattr(galleries, "_CARDS", 13)
+    index = ShapeIndex()
+    index.add(OUTLINES)
+    page = report.search_page(index, index.search(OUTLINES[:5], method="fast"), list(OUTLINES))
+    assert page.count("<figure") == 3 * (1 + 4)
+    assert "the first 4 of 10" in page and "the first 3 of 5" in page
 
 
 def test_a_shape_is_drawn_once_however_often_it_is_found():

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from gpushape.geometry import Shapes
+from gpushape.geometry.regions import Regions
+from gpushape.index.analysis.measurements import measures_of
 from gpushape.index.storage.records import Id, ShapeRecord
 from gpushape.index.storage.snapshot import Snapshot
+from gpushape.io.fields import POSITIONS
 from gpushape.io.placement import placement_of
 
 _RUN_ROWS = 1 << 12
@@ -41,7 +43,7 @@ class Census:
     parts: np.ndarray
     touches_border: np.ndarray
     pixelated: np.ndarray
-    centre: np.ndarray  # [N,2]: of the main ring
+    centroid: np.ndarray  # [N,2]
     box: np.ndarray  # [N,2,2]: the lowest and the highest corner
     boundary: np.ndarray  # the length of all rings
 
@@ -65,8 +67,8 @@ def take_census(snapshot: Snapshot, keys: np.ndarray) -> Census:
     ids: list[Id] = []
     pictures: dict[Hashable, int] = {None: -1}
     listed, drawn = [], []
-    for start in range(0, len(keys), _RUN_ROWS):
-        records = snapshot.catalogue.shapes(run := keys[start : start + _RUN_ROWS])
+    for run in np.split(keys, range(_RUN_ROWS, len(keys), _RUN_ROWS)):
+        records = snapshot.catalogue.shapes(run)
         metadata = json.loads(f"[{','.join(record.metadata or '{}' for record in records)}]")
         ids += (record.id for record in records)
         rows = [
@@ -82,16 +84,17 @@ def take_census(snapshot: Snapshot, keys: np.ndarray) -> Census:
             for record, fields in zip(records, metadata, strict=True)
         ]
         listed.append(np.array(rows))
-        drawn.append([column.cpu().numpy() for column in _extents(snapshot.gallery.read(run))])
+        drawn.append(_extents(snapshot.gallery.read(run)))
     picture, crowd, *globe, area, perimeter, parts, touches = np.concatenate(listed).T
     facts = picture.astype(int), crowd > 0, np.stack(globe, 1), area, perimeter, parts, touches > 0
-    pixelated, centre, box, others = map(np.concatenate, zip(*drawn, strict=True))
-    return Census(keys, ids, *facts, pixelated, centre, box, perimeter + others)
+    extents = np.concatenate(drawn)
+    centroid, box = extents[:, :2], extents[:, 2:6].reshape(-1, 2, 2)
+    return Census(keys, ids, *facts, extents[:, 7] > 0, centroid, box, extents[:, 6])
 
 
 def _picture(record: ShapeRecord, fields: dict[str, Any]) -> Hashable:
     """Two files may number their pictures alike, so a picture never spans files."""
-    plane = repr([*map(fields.get, (*_IMAGE_FIELDS, *_PLANE_FIELDS))])
+    plane = repr([*map(fields.get, _IMAGE_FIELDS + _PLANE_FIELDS)])
     if not fields.keys().isdisjoint(_IMAGE_FIELDS):
         return record.source, plane
     if "category_id" in fields and ".txt#" in str(record.id).lower():  # YOLO
@@ -100,15 +103,8 @@ def _picture(record: ShapeRecord, fields: dict[str, Any]) -> Hashable:
     return (shared[0], plane) if shared else None
 
 
-def _extents(shapes: Shapes) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Whether each is pixelated, its centre and box, and the length of its other rings."""
-    outlines, others = shapes.outlines(), shapes.polygons()
-    rows, points = others.rows()[others.values.rows()], others.values.values
-    box = [
-        extreme(outlines, 1).scatter_reduce_(0, rows[:, None].expand(-1, 2), points, name)
-        for extreme, name in ((torch.amin, "amin"), (torch.amax, "amax"))
-    ]
-    start, end, _ = shapes.edges()
-    length = outlines.new_zeros(len(shapes)).index_add_(0, rows, (end - start).norm(dim=1))
-    unit = shapes.frame[:, 2:].norm(dim=1)
-    return shapes.pixelated, outlines.mean(1), torch.stack(box, 1), length * unit
+def _extents(shapes: Shapes) -> np.ndarray:
+    """[n,8], in stored coordinates: the centroid, the box, the boundary and `pixelated`."""
+    measures = vars(measures_of(Regions.of_shapes(shapes), (), 0))
+    columns = [measures[name] for name in (*POSITIONS, "boundary")]
+    return torch.stack([*columns, shapes.pixelated.double()], 1).cpu().numpy()

@@ -40,7 +40,7 @@ def _candidates(census: Census) -> np.ndarray:
         return np.empty((0, 2), int)
     scale, origin = _common_plane(census.globe[rows])
     area = census.area[rows] * scale.prod(1)
-    places = np.column_stack([census.centre[rows] * scale + origin, np.sqrt(area)])
+    places = np.column_stack([census.centroid[rows] * scale + origin, np.sqrt(area)])
     apart = 4 * np.ptp(places, axis=0).max() + 1  # so that pictures lie far from each other
     places = np.column_stack([places, census.picture[rows] * apart])
     # Exact copies would make the tree's search quadratic, so the first of them stands for all.
