@@ -24,7 +24,7 @@ class _Words(NamedTuple):
 _KINDS = {
     "leak": _Words("has a copy in the other index", "in the other", "no other index was given"),
     "repeated": _Words("outlines what another does", "earlier", "no pictures are known"),
-    "label": _Words("is shaped like another class", "nearest", "shape tells no classes apart"),
+    "label": _Words("is shaped like another class", "nearest", "no classes that shape tells apart"),
     "broken": _Words("is a speck, a sliver or scattered", ""),
     "outlier": _Words("is unlike the rest of its class", "nearest", "there are too few shapes"),
 }

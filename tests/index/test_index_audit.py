@@ -183,7 +183,7 @@ def test_leaks_rank_by_how_sure_they_are():
     assert {*of_kind("leak", test.audit(train, where="id!=2", mirror=False))} == {0}
 
 
-@pytest.mark.parametrize("count", range(6))
+@pytest.mark.parametrize("count", [0, 1, 2, 7, 8])
 def test_tiny_indexes(count):
     index = ShapeIndex()
     index.add(BLOBS[:count], metadata=[{"category": n % 2, "image": 1} for n in range(count)])

@@ -6,9 +6,9 @@ import numpy as np
 
 from gpushape.errors import InputError
 from gpushape.index.analysis.audit.broken import find_broken
-from gpushape.index.analysis.audit.census import Census, Peers, take_census
+from gpushape.index.analysis.audit.census import FEWEST_PEERS, Census, Peers, take_census
 from gpushape.index.analysis.audit.findings import Finding, Findings
-from gpushape.index.analysis.audit.kinship import KIN, Kinship
+from gpushape.index.analysis.audit.kinship import Kinship
 from gpushape.index.analysis.audit.labels import Vote, find_labels, suspects
 from gpushape.index.analysis.audit.leaks import find_leaks
 from gpushape.index.analysis.audit.repeated import find_repeated
@@ -47,7 +47,7 @@ def audit(
         found.add("repeated", find_repeated(snapshot, census))
 
     peers, faults = Peers(np.full(len(keys), -1)), Faults()
-    if len(keys) > KIN:
+    if len(keys) >= FEWEST_PEERS:
         graph = graph_within(snapshot, _VOTERS, allowed, invariance)
         codes = codes_of(snapshot.gallery, coder_of(snapshot, invariance), allowed)
         vote = Vote.of(graph, labels)

@@ -8,8 +8,7 @@ from gpushape.index.analysis.audit.census import Census, Peers
 from gpushape.index.analysis.audit.findings import Finding
 
 # Each fault has a bound in itself, and one as a multiple of what its peers have.
-_SPECK_PIXELS, _SMALLER = 10, 10
-_SMALLER_EXACT = 10_000  # an exact outline has no pixels to go by
+_SPECK_PIXELS, _SMALLER, _SMALLER_EXACT = 10, 10, 10_000
 _SLIVER_PIXELS, _NARROWER = 1.5, 3
 _SLENDER, _MORE_SLENDER = 50, 4  # length over width
 _PARTS, _MORE_PARTS = 4, 2
@@ -30,9 +29,11 @@ def find_broken(census: Census, peers: Peers) -> Iterator[tuple[int, Finding]]:
     def usual(values: np.ndarray, share: float = 0.5) -> np.ndarray:
         return peers.quantile(values, share)
 
-    typical = usual(area)
+    beside = Peers(census.picture)  # exact outlines have no pixels, and each map has its own unit
     speck = np.where(
-        pixelated, (typical / _SMALLER).clip(max=_SPECK_PIXELS), typical / _SMALLER_EXACT
+        pixelated,
+        (usual(area) / _SMALLER).clip(max=_SPECK_PIXELS),
+        beside.quantile(area, 0.5) / _SMALLER_EXACT * (beside.classes >= 0),
     )
     narrow = (usual(width) / _NARROWER).clip(max=_SLIVER_PIXELS) * pixelated * (slenderness > 5)
     faults = {

@@ -18,7 +18,7 @@ from gpushape.io.fields import POSITIONS
 from gpushape.io.placement import placement_of
 
 _RUN_ROWS = 1 << 12
-_FEWEST_PEERS = 8  # a smaller class has no norm of its own
+FEWEST_PEERS = 8  # a smaller class has no norm of its own
 
 _IMAGE_FIELDS = ("image_id", "image", "file_name")
 _PLANE_FIELDS = ("frame", "layer", "position", "c_position", "z_position", "t_position")
@@ -53,7 +53,7 @@ class Peers:
 
     def __init__(self, classes: np.ndarray) -> None:
         sizes = np.bincount(classes + 1)[classes + 1]
-        self.classes = np.where(sizes >= _FEWEST_PEERS, classes, -1)
+        self.classes = np.where(sizes >= FEWEST_PEERS, classes, -1)
 
     def quantile(self, values: np.ndarray, share: float) -> np.ndarray:
         order = np.lexsort((values, self.classes))
