@@ -13,6 +13,7 @@ from index_support import masks, outlines
 import gpushape
 from gpushape import InputError, ShapeIndex
 from gpushape.index import export
+from gpushape.index.storage.catalogue import Catalogue
 from gpushape.tables import Table
 
 pd, pl = map(pytest.importorskip, ["pandas", "polars"])
@@ -135,3 +136,11 @@ def test_every_export_agrees_whatever_its_chunks(index, tmp_path, monkeypatch):
     assert (cells[3]["'=name"], cells[1]["box"]) == ("' @SUM(A1)", "[1, 2]")
     with pytest.raises(InputError, match="parquet"):
         index.export(tmp_path / "a.npz", fields=["kind"])
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_an_export_reads_each_record_once(index, tmp_path, monkeypatch, suffix):
+    asked, shapes = [], Catalogue.shapes
+    monkeypatch.setattr(Catalogue, "shapes", lambda c, keys: asked.extend(keys) or shapes(c, keys))
+    index.export(tmp_path / f"a.{suffix}", fields=["kind", "solidity"])
+    assert len(asked) == len(index)

@@ -6,6 +6,7 @@ import numpy as np
 import pyefd
 import pytest
 import shapely
+import tifffile
 import torch
 from figures import face, moved, polygon, with_holes
 from index_support import outlines, save
@@ -264,3 +265,14 @@ def test_new_shapes_align_onto_an_earlier_mean(masks):
     aligned = gpushape.align(masks[:8])
     again = gpushape.align(masks[:8].rot90(1, (1, 2)), aligned.mean(0))
     assert (again - aligned).norm(dim=2).mean() < 0.02
+
+
+def test_real_nuclei_agree_with_skimage(data):
+    path = data / "formats/labels/mask2d.tif"
+    expected = by_skimage([tifffile.imread(path)])
+    assert_agrees(measure(path), expected, atol=1e-9)
+    (index := ShapeIndex()).add(path)
+    assert (
+        np.percentile(np.abs(index.measure()["solidity"].cpu().numpy() - expected["solidity"]), 95)
+        < 0.02
+    )
