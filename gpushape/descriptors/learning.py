@@ -11,15 +11,14 @@ from gpushape.compute.tiling import map_rows
 from gpushape.descriptors.embedding import Blend, Embedding, side_by_side
 from gpushape.descriptors.field import RADII, SLANTS, SPOKES, Field, edge_field
 from gpushape.descriptors.outline import VIEW_BYTES, OutlineEmbedding
-from gpushape.descriptors.projection import DIMENSIONS, Projection
+from gpushape.descriptors.projection import Projection
 from gpushape.descriptors.spectrum import CHANNELS, HARMONICS, Spectra, invariants
 from gpushape.descriptors.whitening import (
-    FLATTENING,
     KIN_WEIGHT,
     Scatter,
-    evened,
+    leading_axes,
+    learn_rows,
     second_moments,
-    whitening,
 )
 from gpushape.geometry.compound import vary_compound
 from gpushape.geometry.contours import POINTS
@@ -54,7 +53,7 @@ def learn_filters(lesson: Lesson, generator: torch.Generator) -> Projection:
         torch.einsum("hipc,cd,hjpd->hij", basis, second_moments(rows), basis)
         for rows in (first - second, first - mean)
     )
-    axes = _whitened_axes(within, total, FILTER_RIDGE)[1][:, :CHANNELS]
+    axes = leading_axes(within, total, FILTER_RIDGE, CHANNELS)[1]
     axes[0] *= _CONSTANT_GAIN
     return Projection.rounded(torch.einsum("hoi,hipc->hopc", axes, basis).flatten(0, 2), mean)
 
@@ -83,10 +82,8 @@ def learn_embedding(
             _scatter(torch.stack([features(*copy) for copy in copies]).double(), lesson)
             for copies, lesson in zip(described, lessons, strict=True)
         ]
-        mean, total, within = (torch.stack(parts).sum(0) for parts in zip(*scatters, strict=True))
-        variances, axes = _whitened_axes(within, total - mean.outer(mean), ridge)
-        kept = (axes * variances.clamp(min=1e-6)[:, None] ** -FLATTENING)[:DIMENSIONS]
-        return Projection.rounded(evened(kept, generator), mean)
+        scatter = Scatter(*(torch.stack(parts).sum(0) for parts in zip(*scatters, strict=True)))
+        return Projection.rounded(learn_rows(scatter, ridge, generator), scatter.mean)
 
     field = learn(lambda _, features, __: features, FIELD_RIDGE)
     both = learn(lambda own, features, off: side_by_side(own, field(features), off), BLEND_RIDGE)
@@ -101,13 +98,6 @@ def _scatter(features: Tensor, lesson: Lesson) -> Scatter:
         within += KIN_WEIGHT / 2 * second_moments(given[lesson.kin[:, 0]] - given[lesson.kin[:, 1]])
     parts = varied.mean((0, 1)), second_moments(varied), within
     return Scatter(*(part * lesson.weight for part in parts))
-
-
-def _whitened_axes(within: Tensor, total: Tensor, ridge: float) -> tuple[Tensor, Tensor]:
-    """Covariances [...,F,F] -> variances [...,F] and axes as rows [...,F,F], largest first."""
-    whiten = whitening(within, ridge)
-    variances, axes = torch.linalg.eigh(whiten @ total @ whiten.mT)
-    return variances.flip(-1), axes.flip(-1).mT @ whiten
 
 
 def _field(outlines: Tensor, edges: Edges) -> Field:

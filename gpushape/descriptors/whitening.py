@@ -17,6 +17,7 @@ from gpushape.geometry.lattice import to_lattice
 RIDGE = 1.5  # added to the variance within a kind, in units of its mean
 KIN_WEIGHT = 1.5  # of the differences between shapes of a kind, beside those between variations
 FLATTENING = 0.1  # each axis is divided by this power of its variance
+_SPARE, _ROUNDS = 2, 5  # subspace iteration follows this many times the axes wanted, so long
 
 
 class Scatter(NamedTuple):
@@ -58,23 +59,49 @@ class Whitening:
         return Scatter(features.mean((0, 1)), second_moments(features), within)
 
     def solve(self, scatter: Scatter, generator: torch.Generator) -> OutlineEmbedding:
-        mean, total, within = (part.double() for part in scatter)
-        total = total - mean.outer(mean)
-        whiten = whitening(within, RIDGE)
-        variances, axes = torch.linalg.eigh((whiten @ total @ whiten.T).float())
-        kept = (axes * variances.clamp(min=1e-6) ** -FLATTENING)[:, -DIMENSIONS:].double()
-        rows = evened(kept.T @ whiten, generator) * self._weight  # [D,F]
+        rows, mean = learn_rows(scatter, RIDGE, generator) * self._weight, scatter.mean.double()
         rows = (rows * (127 / rows.abs().max())).round()
         matrix, centre = rows[:, self._feature], (rows / self._weight @ mean).round()
         learned = Projection(matrix.to("cpu", torch.int8), centre.int().cpu())
         return OutlineEmbedding(self.names, self.scales, learned)
 
 
+def learn_rows(scatter: Scatter, ridge: float, generator: torch.Generator) -> Tensor:
+    """A projection's rows, float64 [DIMENSIONS,F]."""
+    mean, total, within = scatter
+    variances, axes = leading_axes(within, total - mean.outer(mean), ridge, DIMENSIONS)
+    return evened((axes * variances.clamp(min=1e-6)[:, None] ** -FLATTENING).double(), generator)
+
+
+def leading_axes(within: Tensor, total: Tensor, ridge: float, count: int) -> tuple[Tensor, Tensor]:
+    """Where `total` most exceeds `within` [...,F,F]: variances [...,count], and axes as rows.
+
+    Of thousands of axes, subspace iteration finds the first few far sooner than all can be found.
+    """
+    lower, identity = _factor(within, ridge)
+
+    def unwhitened(basis: Tensor) -> Tensor:
+        return torch.linalg.solve_triangular(lower.mT, basis, upper=True)
+
+    with torch.autocast(total.device.type, enabled=False):
+        basis = identity[:, :: max(1, len(identity) // (_SPARE * count))]
+        for _ in range(_ROUNDS if basis.shape != identity.shape else 0):
+            spread = torch.linalg.solve_triangular(lower, total @ unwhitened(basis), upper=False)
+            basis = torch.linalg.qr(spread).Q
+        axes = unwhitened(basis)
+        variances, mixes = torch.linalg.eigh(axes.mT @ total @ axes)
+        return variances.flip(-1)[..., :count], (axes @ mixes.flip(-1)[..., :count]).mT
+
+
 def whitening(within: Tensor, ridge: float) -> Tensor:
     """Covariances [...,F,F] -> the maps that make them the identity, once a ridge is added."""
+    return torch.linalg.solve_triangular(*_factor(within, ridge), upper=False)
+
+
+def _factor(within: Tensor, ridge: float) -> tuple[Tensor, Tensor]:
     identity = torch.eye(within.shape[-1]).to(within)
     within = within + identity * (ridge * within.diagonal(dim1=-2, dim2=-1).mean() + 1e-6)
-    return torch.linalg.solve_triangular(torch.linalg.cholesky(within), identity, upper=False)
+    return torch.linalg.cholesky(within), identity
 
 
 def evened(rows: Tensor, generator: torch.Generator) -> Tensor:
