@@ -4,6 +4,7 @@ from .analysis.duplicates import Duplicate as Duplicate
 from .analysis.measurements import Measurements as Measurements
 from .analysis.outliers import Outlier as Outlier
 from .results import Match as Match
+from .results import PieceMatch as PieceMatch
 from .results import Results as Results
 from .results import Summary as Summary
 from .shape_index import ShapeIndex as ShapeIndex

@@ -24,6 +24,7 @@ from gpushape.index.ids import Ids, as_ids
 from gpushape.index.results import Results, Summary, with_fields
 from gpushape.index.searching.filters import allowed_by
 from gpushape.index.searching.grammar import Where
+from gpushape.index.searching.pieces import search_pieces
 from gpushape.index.searching.queries import Queries, stored_queries
 from gpushape.index.searching.search import Plan, search
 from gpushape.index.storage.records import FileRecord, Id
@@ -37,6 +38,7 @@ from gpushape.index.writing.upgrade import Upgrade, upgrade
 from gpushape.io import ReadOptions, Sources
 from gpushape.io.fields import MEASURES, SOURCE_ID
 from gpushape.io.memory import AnyShapes, listed
+from gpushape.io.pieces import PieceOptions
 from gpushape.methods import Method, Model, get_method
 from gpushape.methods.model import ModelLike, as_model
 from gpushape.options import DEFAULT_OPTIONS, Flags, Invariance, Rerank
@@ -152,6 +154,7 @@ class ShapeIndex(StoredIndex):
         radius: float | None = None,
         rerank: Rerank | None = None,
         shortlist: int | None = None,
+        partial: bool = False,
         options: ReadOptions = DEFAULT_OPTIONS,
         **flags: Unpack[Flags],
     ) -> Results:
@@ -165,16 +168,21 @@ class ShapeIndex(StoredIndex):
             rerank: "lcdp" re-ranks by diffusion among each query's neighbours.
             shortlist: How many of the nearest `fast` codes an alignment method re-scores.
                 By default, each query has as many as it needs.
+            partial: Whether the queries are pieces of what they should find, or open stretches
+                of its outline. Each match then has its pose, and the `share` that it explains.
             flags: What counts as a difference, such as `mirror=False`.
         """
         if (queries is None) == (ids is None):
             raise InputError("search needs either queries or ids")
+        options = PieceOptions.of(options) if partial else options
         given = None if queries is None else Queries.of(queries, options, self.device)
         with self._snapshots.current() as snapshot:
             asked = given or Queries.stored(as_ids(() if ids is None else ids), snapshot)
             allowed = allowed_by(where, snapshot)
             chosen = get_method(method, snapshot.model, **flags)
             plan = Plan(snapshot.model, chosen, k, radius, rerank, shortlist, allowed)
+            if partial:
+                return search_pieces(snapshot, self._team, plan, asked)
             ranking = search(snapshot.gallery, self._team, plan, asked.shapes)
             return asked.results(ranking, snapshot.catalogue)
 
