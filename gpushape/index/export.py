@@ -103,7 +103,15 @@ class Content(NamedTuple):
 
         groups = map(with_geometry, self._cut(), chunks)
         first = next(groups)
-        with pq.ParquetWriter(file, first.schema) as writer:
+        # Coordinates never repeat, so no time goes on packing them.
+        packed = [*first.column_names, "code.list.element"]
+        with pq.ParquetWriter(
+            file,
+            first.schema,
+            use_dictionary=packed,
+            write_statistics=first.column_names,
+            compression=dict.fromkeys(first.column_names, "snappy"),
+        ) as writer:
             for group in chain([first], groups):
                 writer.write_table(group)
 
