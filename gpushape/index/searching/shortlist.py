@@ -17,7 +17,7 @@ from gpushape.index.searching.scan import Ranking
 
 FIRST = 64  # candidates in the first round, and at least in each later one
 WHOLE = 256  # a pool this small is not worth choosing from
-MISSES = 0.003  # the search ends when it expects to have missed this share of the matches
+MISSES = 0.002  # the search ends when it expects to have missed this share of the matches
 _RIDGE = 0.5
 _TREND_GAIN = 2  # so that the ridge hardly holds back what corrects the trends
 
