@@ -10,7 +10,6 @@ import gpushape
 from gpushape.cli import arguments as a
 from gpushape.cli import pages
 from gpushape.cli.output import print_rows, progress, say
-from gpushape.cli.searching import COLUMNS
 from gpushape.errors import InputError
 from gpushape.outputs import atomic_write
 
@@ -42,7 +41,7 @@ def demo(
             queries = gpushape.io.load(out / "queries")
             results = index.search(queries, k=6)
         pages.search(out / "search.html", index, results, queries.contours.rings(), "accurate")
-    print_rows(results.rows(), COLUMNS, form)
+    print_rows(results.rows(), list(results.columns()), form)
     say(f"Try: {shlex.join(['gpushape', 'search', str(path), str(out / 'shapes' / '000.png')])}")
 
 

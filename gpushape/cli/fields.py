@@ -26,7 +26,8 @@ def field_columns(
     table, names = result.table(), field_names(fields)
     columns = {n: values for n, values in table.flat(names).items() if n not in table.columns}
     blank = [name for name, values in columns.items() if all(value is None for value in values)]
-    if names and blank and len(table.columns["id"]):  # a slip, unless other shapes have the field
+    has_rows = any(map(len, table.columns.values()))
+    if names and blank and has_rows:  # a slip, unless other shapes have the field
         shown = [name for name in table.flat() if name not in table.columns]
         stored = [field for index in indexes for field in index.fields()]
         others = [side + field for side in table.details for field in stored]

@@ -21,6 +21,7 @@ class Library:
     def __init__(self) -> None:
         self.paths: dict[str, int] = {}
         self.photos: dict[tuple[str, tuple[float, ...]], int] = {}
+        self.names_photos = False
 
     def path(self, shape: svg.Drawn, view: svg.View | None = None) -> int:
         return self.paths.setdefault(svg.path(shape, view), len(self.paths))
@@ -31,6 +32,7 @@ class Library:
         shapes = {name: svg.as_rings(shape) for name, shape in drawn.items() if shape is not None}
         view = card.crop.view if card.crop else svg.View.around([*chain(*shapes.values())])
         layers = {name: self.path(rings, view) for name, rings in shapes.items()}
+        self.names_photos |= bool(card.image)
         if card.crop:
             layers["photo"] = self.photos.setdefault(
                 (card.crop.uri, card.crop.box), len(self.photos)

@@ -144,6 +144,14 @@ def test_swapped_labels_are_found_with_their_true_class(device):
     assert len(of_kind("label", found)) == 4 and not swapped.keys() & of_kind("outlier", found)
 
 
+def test_shapes_without_a_label_have_no_vote():
+    index, true = classed(6, 24)
+    labels = {row: label for row, label in true.items() if row % 3 == 0} | {30: 4}
+    assert {
+        row.id: row.suggested for row in of_kind("label", index.audit(labels=labels)).values()
+    } == {30: 1}
+
+
 @pytest.mark.parametrize("rare", [2, 10])
 def test_classes_of_one_shape_stay_quiet(rare):
     index, labels = classed(4, 40)

@@ -23,7 +23,6 @@ from gpushape.options import Invariance
 _VOTERS = 16
 _CUT_OFF = 0.5  # of the score of an odd shape that the edge of its picture may explain
 
-
 Faults = dict[str, dict[int, Finding]]  # for each kind, by row
 
 
@@ -82,10 +81,8 @@ def _add_faults(found: Findings, faults: Faults, census: Census, peers: Peers) -
     cut_off = touching > peers.quantile(touching, 0.5)
     seen: set[int] = set()
     for kind, by_row in faults.items():
-        fresh = [
-            (by_row[row], cut_off[row] and kind != "label") for row in sorted(by_row.keys() - seen)
-        ]
-        found.add(
-            kind, (f.lowered(_CUT_OFF, "at the picture's edge") if cut else f for f, cut in fresh)
-        )
+        for row in by_row:
+            if cut_off[row] and kind != "label":
+                by_row[row] = by_row[row].lowered(_CUT_OFF, "at the picture's edge")
+        found.add(kind, (finding for row, finding in by_row.items() if row not in seen))
         seen.update(by_row)

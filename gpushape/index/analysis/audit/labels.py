@@ -18,6 +18,7 @@ from gpushape.index.analysis.graph import Graph
 from gpushape.index.analysis.labels import StoredLabels
 
 EVIDENCE = 0.3  # tuned on labels swapped at random in MPEG-7, Swedish Leaf and generated shapes
+_LEAST_KAPPA = 0.05
 _WORTH_RESCORING = 0.1  # by `fast`, which sees less of a contrast than `accurate`
 
 
@@ -41,19 +42,21 @@ class Vote:
         def elect(tile: slice) -> Tensor:
             theirs = classes[graph.neighbours[tile]]  # [n,K]
             shares = ((theirs[:, :, None] == theirs[:, None]) * weights).sum(2)
+            shares *= theirs < len(labels.names)
             against = shares.where(theirs != classes[tile, None], 0)
             return theirs.gather(1, torch.stack([shares.argmax(1), against.argmax(1)], 1))
 
         chosen, rival = map_tiles(elect, len(classes), 8 * len(weights) ** 2, classes.device).T
+        chosen = chosen.where(classes < len(labels.names), classes)
         settled = ((chosen == classes)[graph.neighbours] * weights).sum(1)
         return cls(labels.names, classes, chosen, rival, settled)
 
     def is_telling(self) -> bool:
         """Whether shape says anything about the classes: Cohen's kappa is not near 0."""
-        chance = (self._count(self.classes) * self._count(self.chosen)).sum() / len(
-            self.chosen
-        ) ** 2
-        return bool((self.chosen == self.classes).double().mean() - chance > 0.05 * (1 - chance))
+        labelled = self.classes < len(self.names)
+        given, chosen = self.classes[labelled], self.chosen[labelled]
+        chance = self._count(given) @ self._count(chosen) / len(given) ** 2
+        return bool((chosen == given).double().mean() - chance > _LEAST_KAPPA * (1 - chance))
 
     def quiet(self) -> list[Any]:
         """The classes whose shapes are too seldom recognised for any label to be doubted."""
@@ -76,7 +79,7 @@ class Vote:
         return (self._right() / (self._count(self.classes) - 1).clamp(min=1)).clamp(max=1)
 
     def _count(self, classes: Tensor) -> Tensor:
-        return classes.bincount(minlength=int(self.classes.max()) + 1).double()
+        return classes.bincount(minlength=len(self.names) + 1).double()
 
     def _right(self) -> Tensor:
         return self._count(self.classes[self.chosen == self.classes])
