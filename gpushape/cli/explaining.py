@@ -83,7 +83,7 @@ def compare(
     skipping: Skipping = DEFAULT_SKIPPING,
 ) -> None:
     """Give the distance between two shapes, and a picture of why."""
-    from gpushape.io.pieces import PieceOptions
+    from gpushape.io.partial import PieceOptions
     from gpushape.methods import get_method
     from gpushape.methods.model import as_model
     from gpushape.methods.pieces import PieceComparison, compare_piece, piece_invariance

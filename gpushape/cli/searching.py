@@ -1,7 +1,7 @@
 """The `search` command."""
 
+import functools
 from collections.abc import Iterator
-from functools import partial
 from itertools import chain, groupby
 from typing import TYPE_CHECKING, Annotated
 
@@ -30,6 +30,9 @@ def search(
         list[str] | None,
         Argument(metavar="QUERY...", help="Files, folders, archives, FILE#ID, or stored ids."),
     ] = None,
+    partial: Annotated[
+        bool, Option("--partial", help="Each query is a piece of what it should find.")
+    ] = False,
     k: Annotated[
         int | None,
         Option("-k", min=1, help="Matches a query.", show_default="10, or all within --radius"),
@@ -47,6 +50,7 @@ def search(
     invariance: Invariance = DEFAULT_INVARIANCE,
     fields: a.Fields = None,
     html: a.Html = None,
+    photos: a.Photos = None,
     form: a.Format = "table",
     device: a.Device = None,
     options: ReadOptions = DEFAULT_OPTIONS,
@@ -55,19 +59,21 @@ def search(
     """List the shapes of an index that are nearest to each query."""
     if bool(queries) == bool(ids):
         raise InputError("give either a QUERY or --id")
-    check_page(html)
+    check_page(html, photos)
     with gpushape.index.join(device) as team:
         if not team.leads:
             return
         with gpushape.ShapeIndex(index, create=False, team=team) as shapes:
             inputs.report_outer_only(shapes, invariance)
             asked = (
-                list(_asked(shapes, queries, options, skipping))
+                list(_asked(shapes, queries, options, skipping, partial))
                 if queries
                 else [inputs.stored_ids(shapes, ids or ())]
             )
             settings = {"where": where, "radius": radius, "rerank": rerank, **vars(invariance)}
-            find = partial(shapes.search, k=k, method=method, shortlist=shortlist, **settings)
+            find = functools.partial(
+                shapes.search, k=k, method=method, shortlist=shortlist, partial=partial, **settings
+            )
             with progress("Searching"):
                 parts = [
                     find(ids=run) if isinstance(run, list) else find(queries=run) for run in asked
@@ -78,16 +84,26 @@ def search(
                 rings = (
                     shapes.rings(r) if isinstance(r, list) else r.contours.rings() for r in asked
                 )
-                pages.search(html, shapes, results, [*chain(*rings)], method)
-    print_rows(results.rows(), COLUMNS, form, columns)
+                pages.search(
+                    html,
+                    shapes,
+                    results,
+                    [*chain(*rings)],
+                    "partial" if partial else method,
+                    photos,
+                )
+    print_rows(results.rows(), list(results.columns()), form, columns)
     skipping.enforce(results.skipped)
 
 
 def _asked(
-    index: "ShapeIndex", queries: list[str], options: ReadOptions, skipping: Skipping
+    index: "ShapeIndex", queries: list[str], options: ReadOptions, skipping: Skipping, partial: bool
 ) -> Iterator["Batch | list[Id]"]:
     """The queries in their order, in runs of stored ids and of shapes from files."""
+    from gpushape.io.partial import PieceOptions
+
     stored = index.resolve(queries, options)
+    options = PieceOptions.of(options) if partial else options
     inputs.check_present((text for text in queries if text not in stored), inputs.NOT_STORED)
     for known, run in groupby(queries, stored.__contains__):
         texts = list(run)

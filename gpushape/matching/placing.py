@@ -17,7 +17,7 @@ from gpushape.compute.ragged import spread
 from gpushape.compute.tiling import tile_results
 from gpushape.descriptors.windows import PIECE_LENGTHS, ROUNDING, Windows
 from gpushape.geometry import POINTS, Shapes
-from gpushape.io.pieces import FRAME_WIDTH
+from gpushape.io.partial import FRAME_WIDTH
 from gpushape.matching.bodies import cross, dot, to_complex
 from gpushape.matching.settling import Boundaries, Probes, gaps_of, settle, slopes
 from gpushape.matching.votes import nearest_window

@@ -13,7 +13,7 @@ from gpushape.errors import InputError
 from gpushape.geometry import POINTS, Contours, Shapes
 from gpushape.geometry.lattice import as_complex
 from gpushape.io.memory import AnyShapes, contours_of, take
-from gpushape.io.pieces import PieceOptions
+from gpushape.io.partial import PieceOptions
 from gpushape.matching.alignment import Correspondence
 from gpushape.methods.accurate import Accurate
 from gpushape.methods.contexts import ShapeContexts

@@ -10,7 +10,7 @@ from torch import Tensor
 from gpushape.errors import InputError
 from gpushape.geometry import Contours, Shapes
 from gpushape.geometry.lattice import as_complex
-from gpushape.io.pieces import pictures_of
+from gpushape.io.partial import pictures_of
 from gpushape.matching.placing import Piece
 from gpushape.methods.accurate import Accurate
 from gpushape.methods.cued import WithCues

@@ -26,7 +26,7 @@ from gpushape.index.storage.gallery import Allowed, Gallery, KeyedCodes, has_roo
 from gpushape.index.storage.segment import LiveSegment, Segment
 from gpushape.index.storage.snapshot import Snapshot
 from gpushape.index.team import Team
-from gpushape.io.pieces import pictures_of
+from gpushape.io.partial import pictures_of
 from gpushape.matching.nearest import smallest
 from gpushape.matching.placing import Piece, Placings
 from gpushape.matching.votes import elected, merge_windows

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from gpushape.errors import InputError
 from gpushape.geometry import Contours, Shapes
-from gpushape.index.given import Given, are_paths, on_working_device, typed_ids
+from gpushape.index.given import Given, are_paths, on_working_device
+from gpushape.index.ids import typed_ids
 from gpushape.index.results import Results
 from gpushape.index.searching.scan import Ranking
 from gpushape.index.storage.catalogue import Catalogue
