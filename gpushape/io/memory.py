@@ -208,8 +208,10 @@ def sort_inputs(given: Any, options: ReadOptions) -> Sorted:
     def findings() -> Iterator[Item | Skipped]:
         from gpushape.io.readers.arrays import array_items
 
+        known = options.objects == "auto" and options.threshold is None  # only labels are cut
+        cutting = replace(options, objects="labels") if known else options
         for row in to_cut:
-            yield from attempt(array_items, str(row), as_numpy(arrays[row]), options, {})
+            yield from attempt(array_items, str(row), as_numpy(arrays[row]), cutting, {})
         yield from features.items(options) if features else ()
 
     ids = features.ids if features else None
@@ -235,8 +237,8 @@ def _without_masks(arrays: Arrays, rows: list[int]) -> Arrays:
 
 def _rows_to_cut(arrays: Arrays, options: ReadOptions) -> list[int]:
     """The arrays that need more than tracing as they are."""
-    rows = label_rows(arrays) if options.objects == "auto" else []
     cut = options.objects not in ("auto", "whole") or options.threshold is not None
+    rows = label_rows(arrays) if options.objects == "auto" and not cut else []
     flip = options.y_axis == "up"
     if cut or flip:
         rows += [row for row, array in enumerate(arrays) if (flip if is_outline(array) else cut)]

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -178,3 +180,16 @@ def test_masks_along_the_last_axis_are_never_read_as_slivers(count, dtype):
 
 def test_fitting_takes_them_too():
     assert gpushape.fit([*map(rle, masks(4))]) == gpushape.fit(masks(4))
+
+
+def test_a_threshold_makes_one_shape_of_a_label_image():
+    found = as_batch(label_image(), ReadOptions(threshold=1.5))
+    assert (found.ids, found.contours.parts.tolist()) == (["0"], [2])
+
+
+def test_plain_arrays_import_no_reader():
+    job = (
+        "import sys, torch, gpushape; gpushape.ShapeEncoder()(torch.ones(2, 9, 9));"
+        "assert not {'gpushape.io.readers', 'shapely', 'torch._dynamo'} & set(sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", job]).returncode == 0
