@@ -1,6 +1,6 @@
 """Train a small segmenter on noisy pictures of generated shapes, with and without `ShapeLoss`.
 
-    python examples/train_segmenter.py [--seeds 5] [--steps 600] [--weights 0 1]
+    python examples/train_segmenter.py [--seeds 5] [--steps 600] [--weights 0 5]
 
 Each seed gives every weight the same first parameters and the same batches.
 """
@@ -86,7 +86,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--steps", type=int, default=600)
-    parser.add_argument("--weights", type=float, nargs="+", default=[0, 1])
+    parser.add_argument("--weights", type=float, nargs="+", default=[0, 5])
     options = parser.parse_args()
 
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")

@@ -1,6 +1,7 @@
 """Harmonics: descriptions of a shape that have gradients.
 
-Moving the main ring's start, or turning the shape, only shifts their phases.
+Moving the main ring's start, or turning the shape, only shifts their phases, and their
+lengths grow with the shape's size.
 """
 
 import math
@@ -50,23 +51,22 @@ class Arcs(Columns):
         return cls(z, steps, area, compound)
 
     def outline(self) -> Tensor:
-        """The main ring's Fourier series, as unit vectors: complex [B,ARCS].
+        """The main ring's Fourier series: complex [B,ARCS].
 
         The weights lie midway between comparing positions and comparing tangents. By positions
         alone an optimiser crumples the ring, and by tangents alone it ties loops in it.
         """
         ring = self.points[:, :ARCS]
         ring = ring.where(self.area[:, None] > 0, ring.flip(1))
-        return _unit(torch.fft.fft(ring) * frequencies(self.device).abs().sqrt())
+        return torch.fft.fft(ring) * frequencies(self.device).abs().sqrt()
 
     def region(self) -> Tensor:
-        """How all rings run along and across spokes, as unit vectors [B,2,OUTWARDS,AROUND].
+        """How all rings run along and across spokes: complex [B,2,OUTWARDS,AROUND].
 
         Steps count with their signs, so this depends on the area that is filled, and a zigzag
         cannot stand in for something else.
         """
-        z, size = self._centred()
-        z = z / size[:, None] + 1e-9  # the centre itself has no direction
+        z = self._standardised() + 1e-9  # the centre itself has no direction
         radius = z.abs()
         slant = self.steps * z.conj() * (self.area.sign()[:, None] / radius)
         outwards = torch.arange(1, _OUTWARDS + 1, dtype=torch.float64, device=z.device)[:, None]
@@ -77,21 +77,20 @@ class Arcs(Columns):
         waves = torch.complex(votes @ angle.cos(), votes @ angle.sin())
         twins = 1 + (around > 0)  # each wave but the constant stands for its conjugate too
         taper = (twins / (_LONG_WAVE**2 + around.square() + outwards.square())).sqrt()
-        return _unit(waves.unflatten(1, (2, _OUTWARDS)) * taper)
+        return waves.unflatten(1, (2, _OUTWARDS)) * taper
 
-    def size(self) -> Tensor:
-        """float64 [B]: the radius of a disc whose area is as widely spread."""
-        return self._centred()[1]
+    def _standardised(self) -> Tensor:
+        """The steps' midpoints, moved and scaled so that the area is spread as the unit disc's.
 
-    def _centred(self) -> tuple[Tensor, Tensor]:
-        """The steps' midpoints from the area's centroid, and the size, by Green's theorem."""
+        Its moments come from the boundary, by Green's theorem.
+        """
         z = self.points + self.steps / 2
         fan = cross(z, self.steps)
         total = fan.sum(1, keepdim=True)
         share = fan / total.where(total != 0, 1)
         centre = (z * share).sum(1, keepdim=True) * (2 / 3)
-        variance = (_squared(z) * share).sum(1) - 2 * _squared(centre[:, 0])
-        return z - centre, (variance.abs() + TINY).sqrt()
+        variance = (squared(z) * share).sum(1, keepdim=True) - 2 * squared(centre)
+        return (z - centre) * (variance.abs() + TINY).rsqrt()
 
 
 def frequencies(device: torch.device) -> Tensor:
@@ -108,10 +107,5 @@ def _arcs_of_rings(shapes: Polygons) -> Tensor:
     return (share * ARCS).round().long().clamp(min=_FEWEST_ARCS)
 
 
-def _unit(waves: Tensor) -> Tensor:
-    squares = _squared(waves).sum(tuple(range(1, waves.ndim)), keepdim=True)
-    return waves * (squares + TINY).rsqrt()
-
-
-def _squared(z: Tensor) -> Tensor:
+def squared(z: Tensor) -> Tensor:
     return z.real.square() + z.imag.square()

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gpushape.compute.ragged import Ragged, spread
+from gpushape.compute.tiling import tile_results
 from gpushape.errors import InputError
 from gpushape.geometry.contours import Contours, Polygons
 from gpushape.geometry.cracks import find_cracks
@@ -50,12 +51,17 @@ def contour_boundaries(contours: Contours, outer_only: bool) -> Polygons:
 
 def mask_boundaries(masks: Tensor, level: float, outer_only: bool) -> Polygons:
     """The rings that `trace` finds above `level` in [B,H,W], placed by the pixels' values."""
-    count, height, width = masks.shape
-    sizes = torch.tensor([height, width], device=masks.device).repeat(count, 1)
-    inside = masks.detach() if level == 0.5 else masks > level  # tracing cuts floats at a half
-    loops = find_loops(sizes, find_cracks(sizes, inside, 0), not outer_only)
+    _, height, width = masks.shape
     others = slice(0 if outer_only else None)
-    shapes = _gathered(loops.main, loops.others.vertices[others], loops.others.shape[others])
+
+    def trace_tile(tile: slice) -> Polygons:
+        some = masks.detach()[tile]
+        sizes = torch.tensor([height, width], device=masks.device).repeat(len(some), 1)
+        inside = some if level == 0.5 else some > level  # tracing cuts floats at a half
+        main, found, *_ = find_loops(sizes, find_cracks(sizes, inside, tile.start), not outer_only)
+        return _gathered(main, found.vertices[others], found.shape[others])
+
+    shapes = joined(tile_results(trace_tile, len(masks), 2 * height * width, masks.device))
     cracks = _every_crack(shapes.values)
     points = cracks.values.double()
     if masks.is_floating_point():

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from gpushape.descriptors.harmonics import Arcs, frequencies
+from gpushape.descriptors.harmonics import TINY, Arcs, frequencies, squared
 from gpushape.options import Invariance
 
 _PHASES = 1024  # that are tried, before the best is refined
@@ -24,26 +24,30 @@ def mismatch(shapes: Arcs, targets: Arcs, invariance: Invariance) -> Tensor:
     if len(rows := compound.nonzero()[:, 0]):
         regions = _region_losses(shapes[rows], targets[rows], invariance)
         losses = losses.index_add(1, rows, compound[rows] * regions)
-    loss = losses.min(0).values.clamp(min=0)
-    if invariance.same_size:
-        first, second = shapes.size(), targets.size()
-        loss = loss + ((first - second) / torch.hypot(first, second)).square()
-    return loss
+    return losses.min(0).values.clamp(min=0)
 
 
 def _outline_losses(shapes: Arcs, targets: Arcs, invariance: Invariance) -> Tensor:
-    wanted = targets.outline()
+    found, wanted = _scaled(shapes.outline(), targets.outline(), invariance.same_size)
     sides = torch.stack([wanted.conj(), wanted][: 1 + invariance.mirror])
     # A turn multiplies every harmonic alike, so at the best one their sum is real.
-    return 1 - _peak(shapes.outline() * sides, torch.real if invariance.upright else torch.abs)
+    return 1 - _peak(found * sides, torch.real if invariance.upright else torch.abs)
 
 
 def _region_losses(shapes: Arcs, targets: Arcs, invariance: Invariance) -> Tensor:
-    wanted = targets.region()
+    found, wanted = _scaled(shapes.region(), targets.region(), invariance.same_size)
     mirrored = torch.stack([-wanted[:, 0], wanted[:, 1]], 1)
     sides = torch.stack([wanted.conj(), mirrored][: 1 + invariance.mirror])
-    waves = (shapes.region() * sides).sum((2, 3))
+    waves = (found * sides).sum((2, 3))
     return 1 - (waves.sum(2).real if invariance.upright else _peak(waves, torch.real))
+
+
+def _scaled(a: Tensor, b: Tensor, alike: bool) -> tuple[Tensor, Tensor]:
+    """Each row to length 1, or both `alike`, so that 1 - a·b is half their squared distance."""
+    first, second = (squared(x).sum(tuple(range(1, x.ndim)), keepdim=True) + TINY for x in (a, b))
+    if alike:
+        first = second = (first + second) / 2
+    return a * first.rsqrt(), b * second.rsqrt()
 
 
 def _peak(waves: Tensor, height: Callable[[Tensor], Tensor]) -> Tensor:

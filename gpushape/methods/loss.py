@@ -1,7 +1,6 @@
 """A loss that trains outlines and masks towards their targets' shapes."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any, Literal, Unpack, cast, get_args
 
 import torch
@@ -60,7 +59,9 @@ class ShapeLoss(nn.Module):
     def forward(self, predictions: Tensor | Sequence[Tensor], targets: AnyShapes) -> Tensor:
         tensors = isinstance(predictions, Tensor) and isinstance(targets, Tensor)
         if capturing() and tensors and not cast(Tensor, targets).requires_grad:
-            losses, _ = _operator(predictions, targets, self.logits, **asdict(self.invariance))
+            chosen = self.invariance
+            flags = chosen.mirror, chosen.upright, chosen.same_size, chosen.outer_only
+            losses, _ = _operator(predictions, targets, self.logits, *flags)
         else:
             losses = eagerly(_losses)(predictions, targets, self.logits, self.invariance)
         if self.reduction == "none":
@@ -68,7 +69,7 @@ class ShapeLoss(nn.Module):
         return losses.sum() / (max(losses.numel(), 1) if self.reduction == "mean" else 1)
 
     def extra_repr(self) -> str:
-        settings = {"logits": self.logits, "reduction": self.reduction} | asdict(self.invariance)
+        settings = {"logits": self.logits, "reduction": self.reduction} | vars(self.invariance)
         return ", ".join(f"{name}={value!r}" for name, value in settings.items())
 
 

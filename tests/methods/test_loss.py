@@ -1,4 +1,7 @@
 import math
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import shapely
@@ -216,11 +219,26 @@ def test_adam_brings_random_outlines_ten_times_nearer_to_random_targets():
     assert shrinking.median() > 10 and shrinking.min() > 3
 
 
+def test_same_size_adds_what_the_docs_say():
+    for shapes, larger in ((OUTLINES, OUTLINES * 2), (button().sigmoid(), button(side=128) > 0)):
+        assert (each(shapes, larger, same_size=True) - 0.2).abs().max() < 0.01
+
+
 def test_adam_moves_a_hole_in_a_mask():
     start, target = button(6).clamp(-3, 3), button() > 0
     moved = descend(start, target, 80, 0.2, logits=True)
     assert each(moved, target, logits=True) < each(start, target, logits=True) / 10
     assert moved[25, 30] > 0 > start[25, 30] and moved[25, 18] < 0 < start[25, 18]
+
+
+def test_the_example_learns_to_segment():
+    example = SimpleNamespace(
+        **runpy.run_path(Path(__file__).parents[2] / "examples/train_segmenter.py")
+    )
+    masks = example.shapes(32, 0, "cpu")
+    trained = example.train(masks, weight=5, steps=45, seed=0)
+    iou, distance, _ = example.validate(trained, example.photograph(masks), masks)
+    assert iou > 0.6 and distance < 1
 
 
 def network():
