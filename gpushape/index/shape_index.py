@@ -38,7 +38,7 @@ from gpushape.index.writing.upgrade import Upgrade, upgrade
 from gpushape.io import ReadOptions, Sources
 from gpushape.io.fields import MEASURES, SOURCE_ID
 from gpushape.io.memory import AnyShapes, listed
-from gpushape.io.pieces import PieceOptions
+from gpushape.io.partial import PieceOptions
 from gpushape.methods import Method, Model, get_method
 from gpushape.methods.model import ModelLike, as_model
 from gpushape.options import DEFAULT_OPTIONS, Flags, Invariance, Rerank

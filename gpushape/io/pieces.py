@@ -1,1 +1,0 @@
-from gpushape.io.partial import PieceOptions as PieceOptions
