@@ -30,10 +30,7 @@ def resample(outlines: ArrayLike, points: int = POINTS, *, margin: bool = True) 
     device, spent = device_of(batch), sampling_bytes(points, margin)
 
     def sample(tile: slice) -> Contours:
-        contours = sample_main(vertices_of(batch[tile], tile.start, device), points, margin)
-        valid = contours.area > FLAT * contours.perimeter.square()
-        kept = contours.points.where(valid[:, None, None], 0)
-        return replace(contours, points=kept, valid=valid, parts=valid.long())
+        return _sampled(vertices_of(batch[tile], tile.start, device), points, margin)
 
     item_bytes: int | list[int]
     if isinstance(batch, Tensor):
@@ -41,6 +38,23 @@ def resample(outlines: ArrayLike, points: int = POINTS, *, margin: bool = True) 
     else:
         item_bytes = [32 * len(outline) + spent for outline in batch]
     return Contours.cat(parallel_tiles(sample, len(batch), item_bytes, device))
+
+
+def resample_checked(vertices: Ragged[Tensor]) -> Contours:
+    """The same for float64 outlines that are laid end to end, and known to be finite."""
+    item_bytes = (32 * vertices.counts + sampling_bytes(POINTS, margin=True)).tolist()
+
+    def sample(tile: slice) -> Contours:
+        return _sampled(vertices[tile], POINTS, margin=True)
+
+    return Contours.cat(parallel_tiles(sample, len(vertices), item_bytes, vertices.device))
+
+
+def _sampled(vertices: Ragged[Tensor], points: int, margin: bool) -> Contours:
+    contours = sample_main(vertices, points, margin)
+    valid = contours.area > FLAT * contours.perimeter.square()
+    kept = contours.points.where(valid[:, None, None], 0)
+    return replace(contours, points=kept, valid=valid, parts=valid.long())
 
 
 def sample_main(vertices: Ragged[Tensor], points: int, margin: bool) -> Contours:

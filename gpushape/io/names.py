@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 
 MASK_NAME = re.compile(
     r"mask(?!ed)|seg|label|annot|matte|silhouette|trimap|alpha|truth|(?<![a-z])gt(?![a-z])",
@@ -16,6 +17,7 @@ _CLUTTER = re.compile(
 )
 
 
+@lru_cache(maxsize=16)  # a file's is asked for several times in a row
 def suffix_of(name: str) -> str:
     """In lower case and without its dot: `png`, or `csv.gz` for a file that is compressed."""
     return found[1] if (found := _SUFFIX.search(name.rpartition("/")[2].lower())) else ""

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from gpushape.compute.ragged import Ragged
 from gpushape.geometry import POINTS, Contours, resample
-from gpushape.geometry.arrays import as_arrays, as_tensor
+from gpushape.geometry.arrays import as_tensor
 from gpushape.geometry.cracks import cracks_of
-from gpushape.geometry.resample import with_rings
+from gpushape.geometry.resample import resample_checked, with_rings
 from gpushape.geometry.trace import trace_cracks, trace_parts, trace_runs
 from gpushape.io.items import NO_PIXELS, Item
 
@@ -83,11 +83,15 @@ def _traced(waiting: list[Waiting]) -> Contours:
         sizes, cracks = torch.cat([s for s, _ in found]), Ragged.cat([c for _, c in found])
         return trace_cracks(sizes, cracks.counts, cracks.__getitem__, alike[0].whole)
     if runs := [item.runs for item in alike if item.runs]:
-        ends = np.array([len(r.ends) for r in runs]), np.concatenate([r.ends for r in runs])
         sizes = torch.from_numpy(np.array([(r.height, r.width) for r in runs]))
-        return trace_runs(sizes, Ragged(*map(torch.from_numpy, ends)), alike[0].whole)
-    shapes = as_arrays([item.shape for item in alike])
+        return trace_runs(sizes, _end_to_end([r.ends for r in runs]), alike[0].whole)
+    shapes = [item.shape for item in alike]
     if alike[0].is_mask:
-        return trace_parts(shapes, POINTS, margin=True, whole=alike[0].whole)
+        return trace_parts([*map(as_tensor, shapes)], POINTS, margin=True, whole=alike[0].whole)
     others = [[(torch.from_numpy(ring), area) for ring, area in item.others] for item in alike]
-    return with_rings(resample(shapes), others)
+    return with_rings(resample_checked(_end_to_end(shapes)), others)
+
+
+def _end_to_end(arrays: list[np.ndarray]) -> Ragged[Tensor]:
+    counts = np.array([*map(len, arrays)], np.int64)
+    return Ragged(torch.from_numpy(counts), torch.from_numpy(np.concatenate(arrays)))

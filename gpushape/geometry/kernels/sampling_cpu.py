@@ -45,8 +45,8 @@ def sample_batch(
         areas[ring], lengths[ring] = abs(area) / 2, reached[size]
         if 0 < reached[size] < np.inf:
             heading = -reached[size] if area < 0 else reached[size]
-            start = reached[_start(x, y, reached, centroid, heading)]
-            _space(x, y, reached, start, heading, origin, samples[ring])
+            start = _start(x, y, reached, centroid, heading)
+            _space(x, y, reached, start, area < 0, origin, samples[ring])
         else:
             samples[ring] = origin
 
@@ -85,7 +85,7 @@ def _start(x: Array, y: Array, reached: Array, centroid: complex, heading: float
         merit = 0.0
         for share, weight in ((PROBE, LEAN), (-PROBE, 1.0)):
             arc = _wrapped(reached[vertex] + heading * share, reached[-1])
-            merit += weight * _squared(_at(x, y, reached, _edge(reached, arc), arc) - centroid)
+            merit += weight * _squared(_at(x, y, reached, arc) - centroid)
         if merit * (1 - 1e-10) > best:
             best, start = merit, vertex
     return start
@@ -93,43 +93,45 @@ def _start(x: Array, y: Array, reached: Array, centroid: complex, heading: float
 
 @numba.njit(nogil=True, cache=True, error_model="numpy")
 def _space(
-    x: Array, y: Array, reached: Array, start: float, heading: float, origin: complex, out: Array
+    x: Array, y: Array, reached: Array, start: int, backward: bool, origin: complex, out: Array
 ) -> None:
-    """Walking from edge to edge would mispredict a branch at most samples, so a table guesses."""
-    count, perimeter = len(out), reached[-1]
-    step, density = heading / count, count / perimeter
-    slot = int(start * density)  # slots are a step apart, and one lies at the start
-    lead = 1 - (start * density - slot)
-    edges = np.zeros(count + 2, np.uint32)
-    for vertex in range(len(x) - 1):
-        edges[uint64(min(int(reached[vertex] * density + lead), count))] = vertex
-    last = np.uint32(0)
-    for place in range(count):
-        edges[place] = last = max(last, edges[place])
-    slot, onward = min(slot, count - 1), 1 if step > 0 else -1
-    for sample in range(count):
-        arc, on = _wrapped(start + step * sample, perimeter), uint64(edges[uint64(slot)])
-        if not reached[on] <= arc < reached[on + uint64(1)]:
-            on = _edge(reached, arc)
-        out[sample] = origin + _at(x, y, reached, on, arc)
-        slot += onward
-        slot = 0 if slot == count else count - 1 if slot < 0 else slot
+    """The samples lie in slots a step apart, counted from the first vertex.
+
+    Walking from edge to edge would mispredict a branch at most of them, so each edge marks its
+    first slot in a table instead.
+    """
+    count, size = len(out), len(x) - 1
+    density = count / reached[-1]
+    own = min(int(reached[start] * density), count - 1)  # the start's slot
+    phase = reached[start] * density - own
+    marks, slots, slopes = np.zeros(count + 2, np.uint32), np.empty(size), np.empty(2 * size)
+    for edge in range(size):
+        span = (reached[edge + 1] - reached[edge]) * density
+        slots[edge], inverse = reached[edge] * density - phase, 1 / span if span > 1e-200 else 0
+        slopes[2 * edge] = (x[edge + 1] - x[edge]) * inverse
+        slopes[2 * edge + 1] = (y[edge + 1] - y[edge]) * inverse
+    for edge in range(size):
+        marks[uint64(np.int64(np.ceil(max(slots[edge], 0))))] = edge
+    on, onward = uint64(0), -1 if backward else 1
+    sample = -own * onward % count
+    for slot in range(count):
+        on = max(on, uint64(marks[slot]))
+        past, slope = slot - slots[on], on + on
+        point = complex(x[on] + slopes[slope] * past, y[on] + slopes[slope + uint64(1)] * past)
+        out[uint64(sample)], sample = origin + point, sample + onward
+        if uint64(sample) >= uint64(count):
+            sample -= count * onward
+    out[0] = origin + complex(x[start], y[start])
 
 
 @numba.njit(inline="always")
-def _edge(reached: Array, arc: float) -> uint64:
+def _at(x: Array, y: Array, reached: Array, arc: float) -> complex:
     on, beyond = 0, len(reached) - 1
     while beyond - on > 1:
         middle = (on + beyond) // 2
         on, beyond = (middle, beyond) if reached[middle] <= arc else (on, middle)
-    return uint64(on)
-
-
-@numba.njit(inline="always")
-def _at(x: Array, y: Array, reached: Array, on: uint64, arc: float) -> complex:
-    end = on + uint64(1)
-    share = (arc - reached[on]) / (reached[end] - reached[on])
-    return complex(x[on] + (x[end] - x[on]) * share, y[on] + (y[end] - y[on]) * share)
+    share = (arc - reached[on]) / (reached[on + 1] - reached[on])
+    return complex(x[on] + (x[on + 1] - x[on]) * share, y[on] + (y[on + 1] - y[on]) * share)
 
 
 @numba.njit(inline="always")

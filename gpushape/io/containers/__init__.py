@@ -16,11 +16,13 @@ ARCHIVES: dict[str, type[Archive]] = {
 
 
 def archive_at(path: str, copy: Copy | None) -> Archive:
-    """Each process lists an archive once. Forks cannot share one, as they share file offsets."""
+    """Each process lists an archive once, unless it inherits the list."""
     status = os.stat(path)  # noqa: PTH116 (making a Path is slow)
-    return _listed(path, copy, (os.getpid(), status.st_mtime_ns, status.st_ctime_ns))
+    kind = ARCHIVES[suffix_of(path)]
+    process = 0 if kind.suits_forks else os.getpid()
+    return _listed(kind, path, copy, (process, status.st_mtime_ns, status.st_ctime_ns))
 
 
 @lru_cache(maxsize=2)
-def _listed(path: str, copy: Copy | None, version: tuple[int, ...]) -> Archive:
-    return ARCHIVES[suffix_of(path)](path, copy)
+def _listed(kind: type[Archive], path: str, copy: Copy | None, version: tuple[int, ...]) -> Archive:
+    return kind(path, copy)

@@ -54,6 +54,8 @@ class Container(ABC):
 
 
 class Archive(Container):
+    suits_forks = False  # one that keeps its file open would share its offset with them
+
     @abstractmethod
     def __init__(self, path: str, copy: Copy | None) -> None: ...
 

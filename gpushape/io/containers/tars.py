@@ -12,6 +12,7 @@ from gpushape.errors import InputError
 from gpushape.io.containers.container import Archive, Member, Status, sorted_members
 from gpushape.io.containers.copies import Copy
 from gpushape.io.containers.folders import Folder
+from gpushape.io.containers.tar_headers import headers
 from gpushape.io.items import Skipped
 from gpushape.io.limits import MAX_MEMBER_BYTES, MAX_MEMBERS, check_limit
 
@@ -25,6 +26,7 @@ class _Span(NamedTuple):
 
 class Tar(Archive):
     has_samples = True
+    suits_forks = True
 
     def __init__(self, path: str, copy: Copy | None) -> None:
         # A tar keeps no checksums, and its dates are often all alike: any change may be anywhere.
@@ -58,6 +60,10 @@ class Tar(Archive):
         check_limit(size, MAX_MEMBER_BYTES, "bytes unpacked")
         if start is None:
             raise InputError("it is stored as a sparse file; unpack the archive first")
+        if size <= _BLOCK:
+            with io.FileIO(self._path) as file:
+                file.seek(start)
+                return io.BytesIO(file.read(size))
         return io.BufferedReader(_Window(self._path, start, size))
 
     def folder_stamp(self, location: str) -> str:
@@ -72,16 +78,15 @@ class Tar(Archive):
         links, length = {}, Path(self._path).stat().st_size
         with _opened(self._path) as archive:
             try:
-                while (info := archive.next()) and archive.offset <= length:
-                    archive.members.clear()  # type: ignore[attr-defined]
-                    name = posixpath.normpath(info.name)
-                    if info.isfile():
-                        self._spans[name] = _Span(
-                            None if info.sparse else info.offset_data, info.size
-                        )
-                    elif info.islnk() or info.issym():
-                        folder = posixpath.dirname(name) if info.issym() else ""
-                        links[name] = posixpath.normpath(posixpath.join(folder, info.linkname))
+                for given, start, size, link in headers(archive):
+                    if archive.offset > length:
+                        break
+                    name = posixpath.normpath(given)
+                    if size is not None:
+                        self._spans[name] = _Span(start, size)
+                    elif link:
+                        folder = posixpath.dirname(name) if link.issym() else ""
+                        links[name] = posixpath.normpath(posixpath.join(folder, link.linkname))
                     check_limit(len(self._spans) + len(links), MAX_MEMBERS, "files")
             except tarfile.ReadError:
                 pass  # what follows is then no mark

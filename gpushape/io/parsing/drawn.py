@@ -84,13 +84,18 @@ def _has_slit(points: np.ndarray, ring: shapely.LinearRing) -> bool:
 
 def _curl(points: np.ndarray) -> float:
     """The most that a stretch of a simple ring [P,2] turns against the ring as a whole."""
-    walk = np.concatenate([points.ravel()] * 2).view(np.complex128)  # it may pass the start
-    edges = walk[1:] - walk[:-1]
-    if len(edges := edges[edges != 0]) < 2:
-        return 0
-    heading = np.angle(edges[1:] * edges[:-1].conj()).cumsum()
+    z = points.ravel().view(np.complex128)
+    z = np.concatenate([z, z[:2]])
+    edges = z[1:] - z[:-1]
+    if np.count_nonzero(edges) < len(edges):  # a point is given twice
+        distinct = points[edges[:-1] != 0]
+        return _curl(distinct) if len(distinct) > 2 else 0
+    turns = edges[1:] * edges[:-1].conj()
+    heading = np.add.accumulate(np.arctan2(turns.imag.copy(), turns.real.copy()))
     heading = heading if heading[-1] > 0 else -heading
-    return (np.maximum.accumulate(heading) - heading).max()
+    most = np.maximum.accumulate(heading)
+    # The stretch may pass the start, where the heading of the lap before was a whole turn less.
+    return float((np.maximum(most, most[-1] - heading[-1]) - heading).max())
 
 
 def _filled(rings: list[np.ndarray], size: Size) -> tuple[runs.Runs, tuple[int, int]] | None:

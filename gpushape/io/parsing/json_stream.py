@@ -3,7 +3,9 @@
 import json
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import partial
+from itertools import chain, repeat
 from typing import IO, Any, NamedTuple
 
 from gpushape.errors import InputError
@@ -13,6 +15,8 @@ from gpushape.io.parsing.garbage import collection_paused
 _BLOCK = 1 << 20
 _LONGEST_WORD = 32  # a number or an escape that the buffer cuts off ends within this of its end
 _SPACE = re.compile(r"[ \t\n\r\x1e]*")  # RFC 7464 begins each record of a sequence with 0x1E
+_COMMA = re.compile(r"[ \t\n\r]*,[ \t\n\r]*")
+_RUN = 64  # records that are parsed in one go
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None)  # Python writes NaN
 
 
@@ -80,7 +84,9 @@ def _check_lists(text: str, start: int = 0) -> None:
 
 
 def _elements(cursor: "_Cursor", array: str) -> Iterator[Record]:
-    return (Record(array, *cursor.value()) for _ in cursor.each("[", "]"))
+    for _ in cursor.each("[", "]"):
+        yield from cursor.all_but_last(array)
+        yield Record(array, *cursor.value())
 
 
 class _Cursor:
@@ -128,6 +134,22 @@ class _Cursor:
                 if end <= edge or not self._refill():
                     length, self._at = end - self._at, end
                     return value, length
+
+    def all_but_last(self, array: str) -> Iterator[Record]:
+        """A quick way through those elements of an array whose comma is in the buffer."""
+        self.peek()
+        for length in chain([1], repeat(_RUN)):  # the first may be all that is wanted
+            records = []
+            with collection_paused(), suppress(ValueError, RecursionError):  # `value` will say why
+                for _ in range(length):
+                    value, end = _DECODER.raw_decode(self._buffer, self._at)
+                    if not (comma := _COMMA.match(self._buffer, end)):
+                        break
+                    records.append(Record(array, value, end - self._at))
+                    self._at = comma.end()
+            yield from records
+            if len(records) < length:
+                return
 
     def fault(self, message: str, position: int | None = None) -> InputError:
         line = self._line + self._buffer.count("\n", 0, position or self._at)

@@ -65,9 +65,9 @@ def polygons_of(geometry: shapely.Geometry) -> list[Polygon]:
 
 def nested(rings: list[np.ndarray]) -> list[Polygon]:
     """Sorts rings into parts and their holes: a ring that lies inside a part is a hole in it."""
-    rings = sorted(rings, key=enclosed, reverse=True)
     if len(rings) == 1:
         return [rings]
+    rings = sorted(rings, key=enclosed, reverse=True)
     regions = [_filled(ring) for ring in rings]
     around, inside = shapely.STRtree(regions).query(regions, "covers")
     parents = np.full(len(rings), -1)  # the smallest ring around each
