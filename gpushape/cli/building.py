@@ -28,20 +28,20 @@ def index(
     skipping: Skipping = DEFAULT_SKIPPING,
 ) -> None:
     """Build or extend an index. Unchanged files are passed over, so a rerun resumes."""
-    from gpushape.io.selection import locate_all
+    from gpushape.io.discovery import may_hold_shapes
+    from gpushape.io.selection import locate
 
     started = time.perf_counter()
     with gpushape.index.join(device) as team:
         if not team.leads:
             return
-        inputs.check_present(sources)
-        places = list(zip(sources, locate_all(sources), strict=True))
+        places = [(source, locate(source)) for source in sources]
         whole = [place for _, place in places if isinstance(place, Path)]
         single = [source for source, place in places if not isinstance(place, Path)]
-        # Both come before the index's folder is made.
+        # Both come before the index's folder is made. The first refuses a missing source.
         picked = inputs.load_shapes(single, options, "cpu", skipping) if single else None
         passed_over: Counter[str] = Counter()
-        if not (picked or any(gpushape.io.discover(whole, options, passed_over))):
+        if not (picked or may_hold_shapes(whole, passed_over)):
             report_passed_over(passed_over)
             raise inputs.no_shapes(sources)
         with (

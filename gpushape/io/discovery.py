@@ -47,7 +47,7 @@ def as_paths(sources: Sources) -> list[Path]:
     listed = [sources] if isinstance(sources, str | os.PathLike) else sources
     paths = [Path(source).expanduser() for source in listed]
     for path in paths:
-        if not (path.is_dir() or path.is_file()):
+        if not (path.is_file() or path.is_dir()):
             raise InputError(f"{path}: no such file or folder")
     return paths
 
@@ -60,11 +60,22 @@ def files_in(sources: Sources) -> Found:
     def files(path: Path) -> Found:
         if path.is_dir():
             return _members(Entry("", real(path), "", 0, real(path)), Folder(real(path)), "")
-        root = real(path.parent)
-        size, stamp, changed = Folder(root).status(location := str(Path(root, path.name)))
-        return iter([Entry(printable(path.name), location, stamp, size, root, changed, True)])
+        folder, name = os.path.split(path)  # a Path's own methods are slow
+        root = real(folder)
+        size, stamp, changed = Folder(root).status(location := os.path.join(root, name))  # noqa: PTH118
+        return iter([Entry(printable(name), location, stamp, size, root, changed, True)])
 
     return (found for path in as_paths(sources) for found in files(path))
+
+
+def may_hold_shapes(sources: Sources, passed_over: Counter[str]) -> bool:
+    """Whether `discover` might find anything. Archives are not opened, which may take long."""
+    return any(
+        isinstance(file, Skipped)
+        or suffix_of(file.name) in ARCHIVES
+        or any(expanded([file], DEFAULT_OPTIONS, passed_over))
+        for file in files_in(sources)
+    )
 
 
 def expanded(

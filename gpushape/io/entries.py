@@ -1,11 +1,14 @@
 """What readers take: a file, wherever it lies."""
 
 import io
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import cached_property, partial
+from operator import attrgetter
 from typing import IO, Any, NamedTuple
 
+from gpushape.compute.chunks import chunks
 from gpushape.errors import InputError
 from gpushape.io.containers import archive_at
 from gpushape.io.containers.container import Container
@@ -54,10 +57,11 @@ class Entry(NamedTuple):
         """Whether a library that is given `path` finds the content there."""
         return self.member is None and not is_gzipped(self.path)
 
-    def open(self, location: str | None = None) -> IO[bytes]:
-        """Opens the file, or the neighbour at `location`."""
+    def open(self, location: str | None = None, limit: int | None = None) -> IO[bytes]:
+        """Opens the file, unless it has more than `limit` bytes, or the neighbour at `location`."""
+        check_limit(self.size, limit or self.size, "bytes")
         file = self.container.open(location := location or self.location)
-        return unpacking(file) if is_gzipped(location) else file
+        return unpacking(file, limit) if is_gzipped(location) else file
 
     def has_neighbour(self, location: str) -> bool:
         return self.container.holds(location)
@@ -68,8 +72,7 @@ class Entry(NamedTuple):
         return Entry(location, path, stamp, size, self.root, member=member, copy=self.copy)
 
     def text(self, limit: int = MAX_TEXT_BYTES) -> str:
-        check_limit(self.size, limit, "bytes")
-        with self.open() as file:
+        with self.open(limit=limit) as file:
             try:
                 return file.read().decode("utf-8-sig")
             except UnicodeDecodeError as error:
@@ -97,10 +100,13 @@ class Opened(Entry):
 
     def json_walks(self, *arrays: str) -> Callable[[], Iterable[Record]]:
         """For going through `json_records` several times. A small file is parsed only once."""
+        walk = partial(self.json_records, *arrays)
         if self.size > _KEPT_BYTES:
-            return partial(self.json_records, *arrays)
+            return walk
         with collection_paused():
-            return list(self.json_records(*arrays)).copy
+            kept = next(chunks(walk(), math.inf, attrgetter("size"), _KEPT_BYTES), [])
+        is_all = sum(record.size for record in kept) < _KEPT_BYTES  # if gzipped, it may not be
+        return kept.copy if is_all else walk
 
     @cached_property
     def first_record(self) -> Record:

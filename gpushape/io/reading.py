@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from gpushape.errors import InputError
-from gpushape.io.containers.gzipped import is_gzipped, unpacked_size
+from gpushape.io.containers.gzipped import is_gzipped
 from gpushape.io.entries import Entry, Opened
 from gpushape.io.faults import FILE_FAULTS, explain
 from gpushape.io.ids import record_ids
@@ -48,10 +48,7 @@ def read_all(entries: Iterable[Entry | Skipped], options: ReadOptions) -> Iterat
 
 def reader_of(entry: Entry) -> tuple[Reader, Opened]:
     """The reader that recognises it, and the entry as that reader takes it."""
-    if entry.size and is_gzipped(entry.location):
-        with entry.open() as file:
-            entry = entry._replace(size=unpacked_size(file))
-    if entry.size == 0:
+    if entry.size == 0 or (is_gzipped(entry.location) and not _first_byte(entry)):
         raise InputError("the file is empty")
     opened, readers = Opened._make(entry), BY_SUFFIX.get(suffix := suffix_of(entry.location))
     for reader in readers or BY_SUFFIX[""]:
@@ -65,3 +62,8 @@ def reader_of(entry: Entry) -> tuple[Reader, Opened]:
         raise InputError("it only accompanies a map; name the .shp or .gpkg file beside it")
     kind = f"files that end in .{suffix}" if suffix else "files without a suffix"
     raise InputError(f"its format is unknown: there is no reader for {kind}")
+
+
+def _first_byte(entry: Entry) -> bytes:
+    with entry.open() as file:
+        return file.read(1)

@@ -21,7 +21,7 @@ from torch.utils.data import DataLoader
 
 from gpushape import ShapeIndex, io
 from gpushape.errors import InputError
-from gpushape.io.containers import copies, gzipped, tars
+from gpushape.io.containers import copies, gzipped, tar_headers, tars
 from gpushape.io.parsing import json_stream
 
 PACKINGS = ["zip", "tar", "gztar", "bztar", "xztar"]
@@ -222,6 +222,38 @@ def test_what_unpacks_to_too_much_is_refused(tmp_path, scratch, monkeypatch):
     assert ["over the limit" in reason for reason in reasons(tmp_path).values()] == [True] * 2
     gc.collect()
     assert not [*scratch.iterdir()]
+
+
+@pytest.mark.parametrize("honest", [True, False])
+def test_gzipped_text_is_held_to_its_limit_whatever_size_it_states(tmp_path, monkeypatch, honest):
+    monkeypatch.setattr("gpushape.io.parsing.tables.MAX_TEXT_BYTES", 1000)
+    last = b"" if honest else gzip.compress(b"\n")
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"1,2\n" * 1000) + last)
+    (tmp_path / "b.csv.gz").write_bytes(gzip.compress(b""))
+    found = reasons(tmp_path)
+    assert "over the limit of 1,000" in found["a.csv.gz"]
+    assert found["b.csv.gz"] == "the file is empty"
+
+
+def test_gzipped_rows_with_a_wrong_checksum_give_no_shape(tmp_path):
+    content = gzip.compress(b"POLYGON ((0 0, 900 0, 0 900, 0 0))\n" * 40_000)
+    (tmp_path / "a.wkt.gz").write_bytes(content[:-8] + bytes(4) + content[-4:])
+    batch = io.load(tmp_path)
+    assert (batch.ids, len(batch.skipped)) == ([], 1)
+
+
+@pytest.mark.parametrize("format", [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+def test_a_tar_is_listed_as_tarfile_lists_it(tmp_path, format):
+    names = ["a", "é.png", "b" * 99, "c" * 100, "d" * 60 + "/" + "e" * 70, "folder", "link", "z"]
+    with tarfile.open(tmp_path / "a.tar", "w", format=format) as archive:
+        for number, name in enumerate(names * 3):
+            info = tarfile.TarInfo(name)
+            info.type = {"folder": tarfile.DIRTYPE, "link": tarfile.SYMTYPE}.get(name, info.type)
+            info.size, info.mtime = number * 128 * info.isfile(), number / 2
+            archive.addfile(info, BytesIO(bytes(info.size)))
+    with tarfile.open(tmp_path / "a.tar") as ours, tarfile.open(tmp_path / "a.tar") as theirs:
+        expected = [(m.name, m.offset_data, m.size) for m in theirs if m.isfile()]
+        assert [h[:3] for h in tar_headers.headers(ours) if h.size is not None] == expected
 
 
 def test_gzipped_text_in_several_streams_or_cut_off(tmp_path):

@@ -63,9 +63,8 @@ def split_rows(lines: Iterable[str], separator: str) -> list[list[str]]:
 
 def tables_in(entry: Entry) -> Iterator[Table]:
     """Block by block, a table whose rows mostly hold two numbers or more. There is at least one."""
-    check_limit(entry.size, MAX_TEXT_BYTES, "bytes")
     separator, first = "", 1
-    with io.TextIOWrapper(entry.open(), "utf-8-sig") as file:
+    with io.TextIOWrapper(entry.open(limit=MAX_TEXT_BYTES), "utf-8-sig") as file:
         while text := file.read(_BLOCK):
             text += (rest := file.readline(_BLOCK))
             check_limit(len(rest), _BLOCK - 1, "characters in one line")

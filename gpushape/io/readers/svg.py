@@ -15,7 +15,7 @@ from gpushape.errors import InputError
 from gpushape.io.entries import Entry
 from gpushape.io.extras import import_extra
 from gpushape.io.items import Item, Skipped
-from gpushape.io.limits import MAX_SVG_BYTES, check_limit
+from gpushape.io.limits import MAX_SVG_BYTES
 from gpushape.io.pictures.rendering import render
 from gpushape.io.readers.pictures import picture_items
 from gpushape.options import Objects, ReadOptions
@@ -55,12 +55,12 @@ def read(entry: Entry, options: ReadOptions) -> Iterator[Item | Skipped]:
 
 
 def _parsed(entry: Entry) -> ElementTree.Element:
-    check_limit(entry.size, MAX_SVG_BYTES, "bytes")
-    with entry.open() as file:
-        try:
-            root = ElementTree.parse(file).getroot()
-        except (ElementTree.ParseError, LookupError, ValueError) as error:
-            raise InputError(f"it is not valid XML: {error}") from None
+    with entry.open(limit=MAX_SVG_BYTES) as file:
+        content = file.read()
+    try:
+        root = ElementTree.fromstring(content)
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise InputError(f"it is not valid XML: {error}") from None
     if _local(root.tag) != "svg":
         raise InputError("it is XML, but not SVG")
     return root

@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections import deque
 from collections.abc import Iterator
 from functools import cache, partial
 from importlib.util import find_spec, module_from_spec
@@ -9,6 +10,7 @@ from itertools import islice, takewhile
 from types import ModuleType
 
 from gpushape.errors import InputError
+from gpushape.io.containers.gzipped import is_gzipped
 from gpushape.io.entries import Entry
 from gpushape.io.ids import are_ids
 from gpushape.io.items import Item
@@ -33,6 +35,9 @@ def recognises(entry: Entry) -> bool:
 
 
 def parcels(entry: Entry, options: ReadOptions) -> Iterator[Parcel]:
+    if is_gzipped(entry.location):  # only the checksum at its end vouches for the rows
+        with entry.open() as file:
+            deque(iter(partial(file.read, 1 << 20), b""), maxlen=0)
     first = list(islice(_rows(entry), _PROBED_ROWS))
     column, key = _geometry_column(first, options.columns), options.id_field or "id"
     crs = geometries.guess_crs_of((row.get(column) for row in first), options)
