@@ -10,6 +10,7 @@ import shapely
 from gpushape.errors import InputError
 from gpushape.io.items import Item, Skipped, as_outline, attempt
 from gpushape.io.maps import globe
+from gpushape.io.parsing.lines import area_of, keeps_lines
 from gpushape.io.parsing.polygons import Polygon, polygon_items, polygons_of, region_of
 from gpushape.io.placement import Placed, Placement, degrees_per_unit, reference_system
 from gpushape.options import ReadOptions
@@ -48,6 +49,7 @@ def placed_items(
         raise InputError("it has no geometry")
     if geometry.is_empty:
         raise InputError("its geometry is empty")
+    geometry = area_of(geometry) if keeps_lines(options) else geometry
     if isinstance(geometry, shapely.Polygon) and not shapely.get_num_interior_rings(geometry):
         polygons = [[shapely.get_coordinates(geometry)]]  # the usual case, quickly
     elif not (polygons := polygons_of(geometry)):

@@ -52,15 +52,20 @@ def _chain(curves: list[np.ndarray]) -> tuple[list[np.ndarray], list[np.ndarray]
     return chain, [curve for curve, end in zip(rest, ends, strict=True) if end[0, 0] < np.inf]
 
 
-def _is_outline(chain: list[np.ndarray], ring: np.ndarray) -> bool:
+def has_gap(chain: list[np.ndarray]) -> bool:
+    """Whether some curve ends too far from the start of the next for them to be a ring."""
     steps = np.concatenate([*map(_steps, chain)])
     gaps = [math.dist(a[-1], b[0]) for a, b in zip(chain, chain[1:] + chain[:1], strict=True)]
-    if len(steps) and max(gaps) > max(_STEPS * steps.max(), _SHARE * steps.sum()):
+    return bool(len(steps) and max(gaps) > max(_STEPS * steps.max(), _SHARE * steps.sum()))
+
+
+def _is_outline(chain: list[np.ndarray], ring: np.ndarray) -> bool:
+    if has_gap(chain):
         return False
     if len(chain) == 1 or shapely.is_simple(as_ring(ring)):
         return True
     pieces = shapely.get_parts(region_of([[ring]]))  # curves may overshoot a little where they meet
-    return bool(shapely.length(pieces).max(initial=0) > 0.85 * (steps.sum() + sum(gaps)))
+    return bool(shapely.length(pieces).max(initial=0) > 0.85 * as_ring(ring).length)
 
 
 def _forks(chain: list[np.ndarray], rest: list[np.ndarray]) -> bool:

@@ -12,6 +12,7 @@ from gpushape.io.entries import Entry
 from gpushape.io.ids import are_ids
 from gpushape.io.items import Item, Skipped, as_outline
 from gpushape.io.limits import MAX_PIXELS, check_limit
+from gpushape.io.parsing.lines import is_open, keeps_lines, ribbon
 from gpushape.io.parsing.numpy_files import arrays_in
 from gpushape.io.pictures.labels import has_distinct_labels, is_label_image
 from gpushape.io.pictures.objects import split
@@ -68,7 +69,8 @@ def array_items(
     id: str, array: np.ndarray, options: ReadOptions, metadata: dict[str, Any]
 ) -> Iterator[Item | Skipped]:
     if array.shape[1] == 2 and array.dtype != np.bool_:
-        yield Item(id, as_outline(array) * (1, options.y_sign("down")), metadata)
+        outline = ribbon(array) if keeps_lines(options) and is_open(array) else as_outline(array)
+        yield Item(id, outline * (1, options.y_sign("down")), metadata)
         return
     check_limit(array.size, MAX_PIXELS, "pixels")
     if array.dtype.kind == "f" and not np.isfinite(array).all():

@@ -4,6 +4,7 @@ It is read as JSON, not through GDAL, which would fetch a `crs` that is a link, 
 properties, and refuse QuPath's bare lists.
 """
 
+import json
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -15,6 +16,9 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
+import shapely
+from shapely.errors import ShapelyError
+from shapely.geometry import shape
 
 from gpushape.errors import InputError
 from gpushape.io.entries import Opened
@@ -23,6 +27,7 @@ from gpushape.io.items import Item, Skipped
 from gpushape.io.maps.placing import DEGREES, crs_name, map_items
 from gpushape.io.parcels import Parcel, in_parcels
 from gpushape.io.parsing.json_stream import Record, json_lines
+from gpushape.io.parsing.lines import area_of, keeps_lines
 from gpushape.io.parsing.polygons import Polygon
 from gpushape.options import ReadOptions
 
@@ -70,6 +75,7 @@ def _parcels(
     name: str, walk: Callable[[], Iterable[Record]], options: ReadOptions
 ) -> Iterator[Parcel]:
     """A first pass settles what holds for the whole file: its ids and its reference system."""
+    walk = partial(_with_ribbons, walk) if keeps_lines(options) else walk
     survey = _Survey()
     features = _features(map(survey.note, walk()), options.id_field)
     has_ids = are_ids((f.key for f in features if not f.is_damaged), options.id_field)
@@ -86,6 +92,15 @@ def _parcels(
             yield size, id, _arrays(geometry), properties, crs, options
 
     return in_parcels(_items, records())
+
+
+def _with_ribbons(walk: Callable[[], Iterable[Record]]) -> Iterator[Record]:
+    for record in walk():
+        match record.value.get("geometry", record.value) if isinstance(record.value, dict) else 0:
+            case {"type": "LineString" | "MultiLineString"} as geometry:
+                with suppress(InputError, LookupError, TypeError, ValueError, ShapelyError):
+                    geometry |= json.loads(shapely.to_geojson(area_of(shape(geometry))))
+        yield record
 
 
 def _lines(entry: Opened) -> Iterator[Record]:

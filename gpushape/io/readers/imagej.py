@@ -13,10 +13,12 @@ from gpushape.io.items import Item, as_outline
 from gpushape.io.limits import MAX_RECORD_BYTES, check_limit
 from gpushape.io.parsing.drawn import clipped_items, drawn_items, size_of
 from gpushape.io.parsing.figures import ellipse, rectangle
+from gpushape.io.parsing.lines import keeps_lines, ribbon
 from gpushape.io.parsing.polygons import nested, region_of
 from gpushape.options import ReadOptions
 
 _AREAS = ("polygon", "rect", "oval", "freehand", "traced")
+_LINES = ("line", "polyline", "freeline")
 _OVERLAYS = ("text", "image")  # these are stored as rectangles
 _FIELDS = ("name", "group", "position", "c_position", "z_position", "t_position")
 _SPLINE_POINTS = 1000
@@ -37,7 +39,7 @@ def read(entry: Entry, options: ReadOptions) -> Iterator[Item]:
 
     subtype = roi.subtype.name.lower()
     kind = subtype if subtype in _OVERLAYS else roi.roitype.name.lower()
-    if kind not in _AREAS:
+    if kind not in _AREAS and not (kind in _LINES and keeps_lines(options)):
         raise InputError(f"it is a selection of the type {kind}, which has no area")
     fields = {name: value for name in _FIELDS if (value := getattr(roi, name))}
     fields["type"] = "composite" if roi.composite else kind
@@ -50,6 +52,8 @@ def read(entry: Entry, options: ReadOptions) -> Iterator[Item]:
 
 
 def _ring(roi: Any, kind: str, points: np.ndarray) -> np.ndarray:
+    if kind in _LINES:
+        return ribbon(points)
     if kind in ("rect", "oval"):
         corners = np.array([(roi.left, roi.top), (roi.right, roi.bottom)], float)
         if roi.subpixelrect:

@@ -17,6 +17,7 @@ from gpushape.io.items import Item, Skipped, as_outline, attempt
 from gpushape.io.limits import MAX_PIXELS, check_limit
 from gpushape.io.parsing.drawn import Size, drawn_items, size_of
 from gpushape.io.parsing.figures import ellipse, rectangle
+from gpushape.io.parsing.lines import keeps_lines, ribbon
 from gpushape.io.pictures.colours import colours_of
 from gpushape.io.pictures.objects import mask_items
 from gpushape.options import ReadOptions
@@ -67,7 +68,7 @@ def _items(
 ) -> Iterator[Item]:
     if metadata.get("label") == "__ignore__":
         raise InputError("it marks pixels to ignore")
-    rings = [_ring(shape) for shape in shapes if shape.get("shape_type") != "mask"]
+    rings = [_ring(shape, options) for shape in shapes if shape.get("shape_type") != "mask"]
     masks = [_mask(shape) for shape in shapes if shape.get("shape_type") == "mask"]
     if not masks:
         return drawn_items(id, rings, size, options.objects, metadata)
@@ -100,8 +101,10 @@ def _painted(
     return np.asarray(canvas) > 0, (int(start[0]), int(start[1]))
 
 
-def _ring(shape: Json) -> np.ndarray:
+def _ring(shape: Json, options: ReadOptions) -> np.ndarray:
     kind, points = shape.get("shape_type") or "polygon", shape.get("points")
+    if kind in ("line", "linestrip") and keeps_lines(options):
+        return ribbon(points)
     if kind in _WITHOUT_AREA:
         raise InputError(f"it is a {kind}, which has no area")
     if kind in ("rectangle", "circle") and isinstance(points, list) and len(points) == 2:

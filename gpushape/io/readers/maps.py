@@ -18,6 +18,7 @@ from gpushape.io.maps.placing import crs_name
 from gpushape.io.names import suffix_of
 from gpushape.io.parcels import Parcel
 from gpushape.io.parsing import arrow, geometries
+from gpushape.io.parsing.lines import keeps_lines
 from gpushape.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def parcels(entry: Entry, options: ReadOptions) -> Iterator[Parcel]:
             layers = [(name, kind) for name, kind in pyogrio.list_layers(path) if kind]
         for layer, kind in layers:
             name = entry.name if len(layers) == 1 else f"{entry.name}#{layer}"
-            if "Point" in kind or "LineString" in kind:
+            if "Point" in kind or ("LineString" in kind and not keeps_lines(options)):
                 yield Parcel.skipping(name, f"it is a layer of {kind} features, which have no area")
                 continue
             try:

@@ -16,6 +16,7 @@ from gpushape.io.items import Item, as_outline
 from gpushape.io.limits import MAX_VERTICES, check_limit
 from gpushape.io.parcels import Parcel, in_parcels
 from gpushape.io.parsing.curves import rings_from
+from gpushape.io.parsing.lines import keeps_lines, ribbon
 from gpushape.io.parsing.polygons import nested, polygon_items
 from gpushape.io.placement import Placed, Placement
 from gpushape.options import ReadOptions
@@ -89,7 +90,10 @@ def _specimen(id: str, sections: list[Section], options: ReadOptions) -> Iterato
         raise InputError("it has no outline: only CURVES and OUTLINES count, not landmarks")
     if promised and sum(map(_count, promised)) != count:
         raise InputError(f"it announces {'+'.join(promised)} curves but has {count}")
-    if not (rings := drawn["OUTLINES"] + rings_from(drawn["CURVES"])):
+    rings = drawn["OUTLINES"] + rings_from(drawn["CURVES"])
+    if not rings and keeps_lines(options):
+        rings = [ribbon(curve) for curve in drawn["CURVES"]]
+    if not rings:
         raise InputError("its curves do not form an outline: they leave a gap, or run inside it")
 
     metadata: dict[str, Any] = {name: fields[key] for key, name in _FIELDS.items() if key in fields}

@@ -16,11 +16,14 @@ from gpushape.io.parcels import Parcel, in_parcels
 from gpushape.io.parsing.figures import CIRCLE
 from gpushape.io.parsing.grouping import group_rows
 from gpushape.io.parsing.layout import LONGITUDE, Layout, layout_of, names, place_of
+from gpushape.io.parsing.lines import is_open, keeps_lines, ribbon
 from gpushape.io.parsing.polygons import as_ring, polygon_items
 from gpushape.io.parsing.strays import refuse_stray, without_counts
 from gpushape.io.parsing.tables import Points, read_points, tables_in
 from gpushape.io.placement import Placed, Placement
 from gpushape.options import ReadOptions
+
+_LINES = ("line", "path")  # of napari
 
 
 def parcels(entry: Entry, options: ReadOptions) -> Iterator[Parcel]:
@@ -75,13 +78,17 @@ def _items(
     kind: str,
     options: ReadOptions,
 ) -> Iterator[Item]:
-    outline = as_outline(points)
-    if kind == "napari":
-        outline = _drawn_in_napari(outline, metadata.get("shape-type"))
+    drawn_as = metadata.get("shape-type") if kind == "napari" else None
+    if keeps_lines(options) and (drawn_as in _LINES if drawn_as else is_open(points)):
+        refuse_stray(points, lines)
+        outline = ribbon(points)
+    else:
+        outline = _drawn_in_napari(as_outline(points), drawn_as)
+        refuse_stray(
+            np.unwrap(outline, period=360, axis=0) if kind == "degrees" else outline, lines
+        )
     if kind == "degrees":
-        refuse_stray(np.unwrap(outline, period=360, axis=0), lines)
         return placed_items(id, shapely.Polygon(outline), metadata, DEGREES, options)
-    refuse_stray(outline, lines)
     placement = Placement(y_sign=options.y_sign("up" if kind == "map" else "down"))
     outline = outline if placement.y_sign > 0 else placement.apply(outline)
     if shapely.is_simple(as_ring(outline)) or _follows_pixels(outline):
@@ -93,7 +100,7 @@ def _items(
 
 
 def _drawn_in_napari(points: np.ndarray, kind: Any) -> np.ndarray:
-    if kind in ("line", "path"):
+    if kind in _LINES:
         raise InputError(f"it is a {kind}, which has no area")
     if kind == "ellipse" and len(points) == 4:  # the corners of its box
         return points.mean(0) + CIRCLE @ (points[[1, 3]] - points[0]) / 2
