@@ -1,7 +1,9 @@
 """From masks to descriptors: tracing, closing and angular patterns. Peers use every core."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,7 +17,7 @@ import gpushape
 from gpushape.descriptors.angular import GRID, histograms
 from gpushape.geometry import Shapes
 from gpushape.geometry.closing import close_with_kornia, disk
-from gpushape.geometry.sampling import resample_batch
+from gpushape.geometry.sampling import sample_rings
 
 
 def drawn(setup: Setup, count: int, side: int) -> Tensor:
@@ -60,21 +62,27 @@ def descriptors(setup: Setup) -> Iterator[Row]:
     """The kernels that encoding spends most on, beside their definitions."""
     points = packed(setup, setup.size(cpu=8192, cuda=131_072)).lattice()
     few = points[: len(points) // 8]
-    for name, stage in (
-        ("AP and BAP at 32 scales", lambda given: histograms(given, GRID)),
-        ("Resampling outlines", lambda given: resample_batch(given, 200)),
+
+    def ring_arguments(given: Tensor) -> tuple[Tensor, Tensor, int]:
+        bounds = torch.arange(len(given) + 1, device=given.device) * given.shape[1]
+        return given.double().view(-1, 2), bounds, 200
+
+    for name, stage, arguments in (
+        ("AP and BAP at 32 scales", histograms, lambda given: (given, GRID)),
+        ("Resampling outlines", sample_rings, ring_arguments),
     ):
-        ours = measure(partial(stage, points), setup.device)
-        with gpushape.kernels("never"):
-            mode, theirs = at_its_best(partial(stage, few), setup)
-        agrees = torch.allclose(ours.result[: len(few)].double(), theirs.result.double(), atol=1e-6)
+        ours = measure(partial(stage, *arguments(points)), setup.device)
+        mode, theirs = at_its_best(partial(stage.__wrapped__, *arguments(few)), setup)
+        a, b = (t.result if isinstance(t.result, Tensor) else t.result[0] for t in (ours, theirs))
+        agrees = torch.allclose(a[: len(few)].double(), b.double(), atol=1e-6)
         yield race(name, len(points), ours, f"plain torch, {mode}", theirs, agrees, len(few))
 
 
-def at_its_best(function: Callable[[], Tensor], setup: Setup) -> tuple[str, Timing]:
+def at_its_best(function: Callable[[], Any], setup: Setup) -> tuple[str, Timing]:
     """Through `torch.compile`, whose own time is not counted, unless that is the slower way."""
     modes = {"compiled": torch.compile(function), "eager (compiled is slower)": function}
-    timings = {mode: measure(run, setup.device) for mode, run in modes.items()}
+    with warnings.catch_warnings(action="ignore"):  # about what it leaves to eager torch
+        timings = {mode: measure(run, setup.device) for mode, run in modes.items()}
     return min(timings.items(), key=lambda pair: pair[1].seconds)
 
 

@@ -5,15 +5,8 @@ from typing import Any
 import torch
 
 from gpushape.errors import InputError
-from gpushape.index.given import (
-    Ids,
-    Metadata,
-    as_ids,
-    distinct_ids,
-    metadata_rows,
-    metadata_text,
-    on_working_device,
-)
+from gpushape.index.given import Metadata, metadata_rows, metadata_text, on_working_device
+from gpushape.index.ids import Ids, as_ids, distinct_ids
 from gpushape.index.results import Summary
 from gpushape.index.storage.store import Store
 from gpushape.index.writing import writer
