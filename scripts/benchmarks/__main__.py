@@ -14,6 +14,7 @@ import torch
 from harness import Setup
 
 GROUPS = [
+    "jobs",
     "geometry",
     "matching",
     "interfaces",

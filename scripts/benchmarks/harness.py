@@ -8,8 +8,7 @@ import os
 import statistics
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -108,17 +107,6 @@ def race(
     ratio = count / ours.seconds / ((peer_count or count) / theirs.seconds)
     peer = f"{peer}: {theirs.rate(peer_count or count)}"
     return Row(name, ours.rate(count), peer, ratio, bool(agrees), ours.peak_bytes)
-
-
-def on_all_cores(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    """For peers that release the GIL."""
-    cores = os.cpu_count() or 1
-    size = -(-len(items) // cores)
-    shares = [items[start : start + size] for start in range(0, len(items), size)]
-    with ThreadPoolExecutor(cores) as pool:
-        return [
-            x for share in pool.map(lambda own: list(map(function, own)), shares) for x in share
-        ]
 
 
 def warm(part: Callable[[Setup], Iterator[Row]]) -> Callable[[Setup], Iterator[Row]]:
