@@ -22,14 +22,23 @@ class Neighbours(NamedTuple):
     distances: Tensor  # float32 [M,K]
     recall: float  # the share of the true neighbours found, in a sample; 1 if the search was exact
 
+    def without(self, own: Tensor) -> "Neighbours":
+        """Each list less the row `own` [M] or, if it lacks that, less its last."""
+        past = (self.rows == own[:, None]).cumsum(1, dtype=torch.int8)[:, :-1].bool()
+        rows, distances = (x[:, 1:].where(past, x[:, :-1]) for x in (self.rows, self.distances))
+        return Neighbours(rows, distances, self.recall)
+
 
 def neighbours_within(codes: Tensor, k: int) -> Neighbours:
     """For each of int8 [N,D], the `k` nearest others."""
-    rows, distances, recall = _search(codes, codes, k + 1, own=1)
-    own = torch.arange(len(codes), device=codes.device)[:, None]
-    after_own = (rows == own).cumsum(1, dtype=torch.int8)[:, :-1].bool()
-    rows, distances = (x[:, 1:].where(after_own, x[:, :-1]) for x in (rows, distances))
-    return Neighbours(rows, distances, recall)
+    own = torch.arange(len(codes), device=codes.device)
+    return _search(codes, codes, k + 1, own=1).without(own)
+
+
+def exact_neighbours(codes: Tensor, rows: Tensor, k: int) -> Neighbours:
+    """The same for some rows [M] only, with none missed."""
+    distances, found = nearest_rows(codes[rows], codes, k + 1)
+    return Neighbours(found, distances, 1.0).without(rows)
 
 
 def neighbours_between(queries: Tensor, codes: Tensor, k: int) -> Neighbours:
@@ -51,8 +60,8 @@ def _search(queries: Tensor, codes: Tensor, k: int, own: int) -> Neighbours:
     if not (k and len(queries)):
         none = torch.empty(len(queries), k, device=queries.device)
         return Neighbours(none.long(), none.float(), 1.0)
-    theirs = _Twins.of(codes)
-    ours = theirs if queries is codes else _Twins.of(queries)
+    theirs = Twins.of(codes)
+    ours = theirs if queries is codes else Twins.of(queries)
     distinct = theirs.distinct(codes)
     asking, depth = distinct if ours is theirs else ours.distinct(queries), min(k, len(distinct))
     if is_exact(len(asking), len(distinct), codes.device):
@@ -79,14 +88,14 @@ def _through_cells(queries: Tensor, codes: Tensor, k: int, own: int) -> Neighbou
     )
 
 
-class _Twins(NamedTuple):
+class Twins(NamedTuple):
     """Rows with equal codes are of one kind. Kinds are numbered in order of appearance."""
 
     firsts: Tensor  # int64 [kinds]
     kinds: Tensor  # int64 [N]
 
     @classmethod
-    def of(cls, codes: Tensor) -> "_Twins":
+    def of(cls, codes: Tensor) -> "Twins":
         hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, codes.cpu().numpy()), np.uint64)
         _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
         return cls(*torch.from_numpy(first[inverse]).to(codes.device).unique(return_inverse=True))

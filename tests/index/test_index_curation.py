@@ -3,6 +3,7 @@ import pickle
 
 import pytest
 import torch
+from collection_support import as_if_large
 from figures import drawn, face
 from index_support import outlines
 
@@ -166,3 +167,17 @@ def test_the_reported_cases_and_lvis(data):
     assert pairs("reports/copies/lvis.json")[1] == [("lvis.json#437", "lvis.json#443")]
     index, found = pairs("formats/coco/lvis_val_100.json")
     assert all(len({shape["image_id"] for shape in index.metadata(pair)}) == 1 for pair in found)
+
+
+def test_a_large_collection_has_the_duplicates_and_outliers_of_an_exact_search(device, monkeypatch):
+    shapes = outlines(400)
+    index = ShapeIndex(device=device)
+    index.add([*shapes, *rectangles(torch.linspace(1, 1.5, 200).flip(0)), *disguised(shapes[:50])])
+    index.add(rasterize(((shapes[:60] - 50) * 0.3 + 16).repeat(2, 1, 1), (32, 32)))
+    monkeypatch.setattr(duplicates, "_RUN_ROWS", 64)
+    copies, odd = index.duplicates(), index.outliers(30)
+    as_if_large(monkeypatch, recall=0.6)
+    index.remove(index.add(shapes[0]).ids)  # a new revision has no graph yet
+    assert index.outliers(30) == odd
+    found = {copy.id for copy in index.duplicates()}
+    assert len(found ^ {copy.id for copy in copies}) <= 0.02 * len(copies)

@@ -8,7 +8,7 @@ Originals are proposed by their codes. Pixels shake the codes of small shapes, s
 round, with originals proposed by their extents.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -16,20 +16,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gpushape.compute.columns import Columns
 from gpushape.errors import InputError
 from gpushape.geometry import Shapes
-from gpushape.index.searching.scan import nearest_codes
-from gpushape.index.storage.gallery import Gallery, KeyedCodes, has_room
+from gpushape.index.analysis.graph import DEPTH, coder_of, codes_of, graph_between, graph_within
+from gpushape.index.storage.gallery import Gallery
 from gpushape.index.storage.records import Id
 from gpushape.index.storage.snapshot import Snapshot
 from gpushape.matching.bodies import extent_codes, is_small
-from gpushape.matching.nearest import Nearest, code_distances
-from gpushape.matching.overlay import overlay
-from gpushape.methods.fast import Fast
+from gpushape.matching.cells import nearest_rows
+from gpushape.matching.nearest import code_distances
+from gpushape.matching.neighbours import is_exact, neighbours_between, neighbours_within
+from gpushape.matching.overlay import Glance, glance, overlay
 from gpushape.options import Invariance
 
 THRESHOLD = 0.013  # scripts/benchmarks/indexing.py measures what it finds
 CANDIDATES = 4  # the originals that are proposed, and then overlaid
+_CROWDED = 0.2  # nearly all copies' codes lie closer than this to their originals'
 _RUN_ROWS = 2048
 
 Links = dict[int, tuple[int, list[float]]]  # a duplicate's key -> its original's, and the overlay
@@ -64,122 +67,152 @@ class Rule:
     def seen(self, shapes: Shapes) -> Shapes:
         return shapes.outer() if self.invariance.outer_only else shapes
 
-    def overlays(self, copies: Shapes, originals: Shapes, offered: Tensor) -> Tensor:
-        """Each copy on its own rows [M,K] of `originals`, or none where that is -1: [M,K,4]."""
-        row, column = (offered >= 0).nonzero(as_tuple=True)
-        found = torch.full((*offered.shape, 4), torch.inf, dtype=torch.float64, device=row.device)
-        pairs = (replace(s, codes=None, outer_codes=None, margin=None) for s in (copies, originals))
-        a, b = (s[rows] for s, rows in zip(pairs, (row, offered[row, column]), strict=True))
-        found[row, column] = overlay(a, b, self.threshold, self.invariance)
-        return found
+
+@dataclass(frozen=True)
+class _Seen(Columns):
+    """What is held of every shape. Few pairs get past it, and only those are read and overlaid."""
+
+    keys: Tensor  # int64 [N]
+    codes: Tensor  # int8 [N,D]
+    glances: Glance
+
+
+class _Side(NamedTuple):
+    gallery: Gallery
+    seen: _Seen
 
 
 def find_within(snapshot: Snapshot, rule: Rule) -> list[Duplicate]:
-    gallery, keys = snapshot.gallery, snapshot.gallery.keys()
-    coder, small = Fast(snapshot.model.embedding, rule.invariance), [keys[:0]]
+    if not (gallery := snapshot.gallery).count:
+        return []
+    seen, small = _look(snapshot, rule)
+    near = None
+    if not is_exact(len(seen), len(seen), seen.device):
+        graph = graph_within(snapshot, DEPTH, None, rule.invariance)
+        near = graph.neighbours, graph.distances[:, -1] < _CROWDED
+    links = _sweep(rule, _Side(gallery, seen), near, set())
 
-    def noting_small(run: np.ndarray, shapes: Shapes) -> Tensor:
-        small.append(run[is_small(shapes).cpu().numpy()])
-        return coder.codes(shapes)
-
-    links = _sweep(gallery, rule, keys, noting_small, set())
-    rest = np.setdiff1d(np.concatenate(small), list(links))
-    originals = {original for original, _ in links.values()}
-    links |= _sweep(gallery, rule, rest, lambda _, shapes: extent_codes(shapes), originals)
+    small, near = small[~np.isin(small.keys.cpu().numpy(), list(links))], None
+    if not is_exact(len(small), len(small), small.device):
+        near = neighbours_within(small.codes, DEPTH).rows, torch.zeros_like(small.keys).bool()
+    links |= _sweep(rule, _Side(gallery, small), near, {original for original, _ in links.values()})
     return _named(links, snapshot, snapshot)
 
 
 def find_between(snapshot: Snapshot, reference: Snapshot, rule: Rule) -> list[Duplicate]:
     """Every shape of `reference` counts as an original."""
+    if not (snapshot.gallery.count and reference.gallery.count):
+        return []
     if min(snapshot.catalogue.format(), reference.catalogue.format()) == 1:  # it has no holes
         rule = replace(rule, invariance=replace(rule.invariance, outer_only=True))
-    gallery, coder = reference.gallery, Fast(reference.model.embedding, rule.invariance)
-    foreign = snapshot.model.embedding != coder.embedding
+    device = reference.gallery.device
+    ours, our_small = (seen.to(device) for seen in _look(snapshot, rule))
+    theirs, their_small = _look(reference, rule)
+    graph = graph_between(snapshot, reference, CANDIDATES, None, rule.invariance)
+    offered = graph.neighbours.to(device)
+
+    found = neighbours_between(our_small.codes, their_small.codes, CANDIDATES).rows
+    more = offered.new_full((len(offered), found.shape[1]), -1)
+    more[torch.searchsorted(ours.keys, our_small.keys)] = torch.searchsorted(
+        theirs.keys, their_small.keys[found]
+    )
+    offered, originals = torch.cat([offered, more], 1), _Side(reference.gallery, theirs)
     links: Links = {}
-    extents: list[KeyedCodes] | None = None
-    for keys, shapes in (
-        _runs(snapshot.gallery, rule, snapshot.gallery.keys()) if gallery.count else ()
-    ):
-        shapes = (replace(shapes, codes=None) if foreign else shapes).to(gallery.device)
-        offered = nearest_codes(gallery, coder, shapes, CANDIDATES, None).keys
-        if (small := is_small(shapes)).any():
-            extents = list(_extents(gallery, rule)) if extents is None else extents
-            more = _nearest(extent_codes(shapes), extents).where(small[:, None], -1)
-            offered = torch.cat([offered, more], 1)
-        links |= _confirm(rule, keys, shapes, offered, gallery)
+    for rows in _runs(len(ours)):
+        copies = _Side(snapshot.gallery, ours[rows])
+        links |= _links(
+            copies, originals, offered[rows], _fits(rule, copies, originals, offered[rows])
+        )
     return _named(links, snapshot, reference)
 
 
-def _sweep(
-    gallery: Gallery,
-    rule: Rule,
-    keys: np.ndarray,
-    code: Callable[[np.ndarray, Shapes], Tensor],
-    settled: set[int],
-) -> Links:
-    """One round over these keys. Those that are `settled` stay originals."""
+def _look(snapshot: Snapshot, rule: Rule) -> tuple[_Seen, _Seen]:
+    """All the shapes with their codes, and the small ones with their extents' codes."""
+    gallery, codes = (
+        snapshot.gallery,
+        codes_of(snapshot.gallery, coder_of(snapshot, rule.invariance)),
+    )
+    keys, every, small = torch.from_numpy(gallery.keys()).to(gallery.device), [], []
+    for rows in _runs(len(keys)):
+        shapes = rule.seen(gallery.read(keys[rows]))
+        every.append(seen := _Seen(keys[rows], codes[rows], glance(shapes)))
+        chosen = is_small(shapes)
+        small.append(replace(seen[chosen], codes=extent_codes(shapes[chosen])))
+    return _Seen.cat(every), _Seen.cat(small)
+
+
+def _runs(count: int) -> Iterator[slice]:
+    return (slice(start, start + _RUN_ROWS) for start in range(0, count, _RUN_ROWS))
+
+
+def _sweep(rule: Rule, side: _Side, near: tuple[Tensor, Tensor] | None, settled: set[int]) -> Links:
+    """One round over these shapes, a run at a time. Those that are `settled` stay originals.
+
+    A shape is offered the nearest of the originals so far. In a large collection they are taken
+    from `near`: its neighbours [N,K], and whether those lie so close [N] that a copy may be beyond.
+    """
+    gallery, seen = side
     links: Links = {}
-    kept, count = None, 0
-    for run, shapes in _runs(gallery, rule, keys):
-        coded = KeyedCodes(code(run, shapes), torch.from_numpy(run).to(gallery.device))
-        if kept is None:
-            room = has_room(gallery.device, len(keys) * coded.codes.shape[1])
-            kept = coded.to(gallery.device if room else "cpu")[[0] * len(keys)]
-        free = np.array([key not in settled for key in run.tolist()])
+    is_kept = torch.zeros_like(seen.keys, dtype=torch.bool)
+    is_free = ~torch.isin(seen.keys, seen.keys.new_tensor(list(settled)))
+    kept, kept_codes, count = torch.empty_like(seen.keys), torch.empty_like(seen.codes), 0
+    for run in _runs(len(seen)):
+        rows = torch.arange(run.start, min(run.stop, len(seen)), device=seen.device)
         if count:
-            offered = _nearest(coded.codes, [kept[:count]])
-            offered[~torch.from_numpy(free)] = -1
-            links |= (found := _confirm(rule, run, shapes, offered, gallery))
-            rest = ~np.isin(run, list(found))
-            coded, shapes, free = coded[rest], shapes[rest], free[rest]
-        if len(coded):
-            links |= (found := _among_themselves(rule, coded, shapes, free))
-            fresh = coded[[row for row, key in enumerate(coded.keys.tolist()) if key not in found]]
-            place = slice(count, count := count + len(fresh))
-            kept.codes[place], kept.keys[place] = fresh.codes, fresh.keys
+            offered, scans = rows.new_full((len(rows), min(CANDIDATES, count)), -1), is_free[run]
+            if near:
+                listed, crowded = (column[run] for column in near)
+                listed = listed.gather(1, (~is_kept[listed]).byte().argsort(stable=True))
+                offered = listed.where(is_kept[listed], -1)[:, : offered.shape[1]]
+                scans = scans & ((offered[:, 0] < 0) | (crowded & (offered[:, -1] < 0)))
+            found = nearest_rows(seen.codes[run][scans], kept_codes[:count], CANDIDATES)[1]
+            offered[scans], offered[~is_free[run]] = kept[found], -1
+            fits = _fits(rule, copies := _Side(gallery, seen[run]), side, offered)
+            links |= _links(copies, side, offered, fits)
+            rows = rows[fits[..., 0].isinf().all(1)]
+        found_links, original = _among_themselves(rule, _Side(gallery, seen[rows]), is_free[rows])
+        links |= found_links
+        rows = rows[original]
+        place = slice(count, count := count + len(rows))
+        kept[place], kept_codes[place], is_kept[rows] = rows, seen.codes[rows], True
     return links
 
 
-def _runs(gallery: Gallery, rule: Rule, keys: np.ndarray) -> Iterator[tuple[np.ndarray, Shapes]]:
-    for start in range(0, len(keys), _RUN_ROWS):
-        run = keys[start : start + _RUN_ROWS]
-        yield run, rule.seen(gallery.read(run))
+def _fits(rule: Rule, copies: _Side, originals: _Side, offered: Tensor) -> Tensor:
+    """Each copy overlaid on its own rows [M,K] of `originals`, or on none for -1: [M,K,4]."""
+    row, column = (offered >= 0).nonzero(as_tuple=True)
+    a, b = copies.seen.glances[row], originals.seen.glances.index_select(0, offered[row, column])
+    hopeful = a.is_hopeful(b, rule.threshold)
+    row, column = row[hopeful], column[hopeful]
+    fits = torch.full((*offered.shape, 4), torch.inf, dtype=torch.float64, device=row.device)
+
+    def read(side: _Side, rows: Tensor) -> Shapes:
+        shapes = rule.seen(side.gallery.read(side.seen.keys[rows], row.device))
+        return replace(shapes, codes=None, outer_codes=None, margin=None)
+
+    if len(row):
+        pairs = read(copies, row), read(originals, offered[row, column])
+        fits[row, column] = overlay(*pairs, rule.threshold, rule.invariance)
+    return fits
 
 
-def _extents(gallery: Gallery, rule: Rule) -> Iterator[KeyedCodes]:
-    for keys, shapes in _runs(gallery, rule, gallery.keys()):
-        if (small := is_small(shapes)).any():
-            yield KeyedCodes(
-                extent_codes(shapes[small]), torch.from_numpy(keys).to(small.device)[small]
-            )
+def _links(copies: _Side, originals: _Side, offered: Tensor, fits: Tensor) -> Links:
+    """From each copy that fits any of its offers to the one that it fits best."""
+    gaps, columns = fits[..., 0].min(1)
+    best = (rows := gaps.isfinite().nonzero()[:, 0]), columns[rows]
+    found = zip(originals.seen.keys[offered[best]].tolist(), fits[best].tolist(), strict=True)
+    return dict(zip(copies.seen.keys[rows].tolist(), found, strict=True))
 
 
-def _nearest(codes: Tensor, among: Iterable[KeyedCodes]) -> Tensor:
-    nearest = Nearest(codes, CANDIDATES)
-    for run in among:
-        nearest.scan(run.codes, run.keys)
-    return nearest.result()[1]
-
-
-def _confirm(
-    rule: Rule, keys: np.ndarray, shapes: Shapes, offered: Tensor, gallery: Gallery
-) -> Links:
-    """The links to the offered keys [M,K] that are close enough."""
-    distinct = offered[offered >= 0].unique()
-    rows = torch.searchsorted(distinct, offered).where(offered >= 0, -1)
-    found = rule.overlays(shapes, rule.seen(gallery.read(distinct)), rows).cpu()
-    best = torch.arange(len(keys), device="cpu"), found[..., 0].argmin(1)
-    pairs = zip(keys.tolist(), offered.cpu()[best].tolist(), found[best].tolist(), strict=True)
-    return {key: (original, fit) for key, original, fit in pairs if fit[0] < torch.inf}
-
-
-def _among_themselves(rule: Rule, coded: KeyedCodes, shapes: Shapes, free: np.ndarray) -> Links:
-    keys, count = coded.keys.tolist(), len(coded)
-    later = torch.ones(count, count, dtype=torch.bool, device=coded.device).triu()
-    later[~torch.from_numpy(free)] = True
-    distances = code_distances(coded.codes, coded.codes).masked_fill_(later, torch.inf)
+def _among_themselves(rule: Rule, side: _Side, free: Tensor) -> tuple[Links, np.ndarray]:
+    """The links within one run, and which of its shapes are originals."""
+    gallery, seen = side
+    keys, count = seen.keys.tolist(), len(seen)
+    later = torch.ones(count, count, dtype=torch.bool, device=seen.device).triu()
+    later[~free] = True
+    distances = code_distances(seen.codes, seen.codes).masked_fill_(later, torch.inf)
     nearest = distances.topk(min(CANDIDATES, count), largest=False).indices
-    found = rule.overlays(shapes, shapes, nearest.where(~later.gather(1, nearest), -1))
+    found = _fits(rule, side, side, nearest.where(~later.gather(1, nearest), -1))
 
     # Only a shape that is close to some earlier one can be a duplicate.
     original = np.ones(count, bool)
@@ -190,12 +223,12 @@ def _among_themselves(rule: Rule, coded: KeyedCodes, shapes: Shapes, free: np.nd
         if np.isinf(offers[:, 0]).all():  # it is close to duplicates only, so try the originals too
             earlier = np.flatnonzero(original[:row])
             choices = earlier[apart[row, earlier].argsort(kind="stable")[:CANDIDATES]]
-            offered = torch.from_numpy(choices)[None].to(coded.device)
-            offers = rule.overlays(shapes[int(row)], shapes, offered)[0].cpu().numpy()
+            offered = torch.from_numpy(choices)[None].to(seen.device)
+            offers = _fits(rule, _Side(gallery, seen[int(row)]), side, offered)[0].cpu().numpy()
         if np.isfinite(offers[best := offers[:, 0].argmin(), 0]):
             links[keys[row]] = keys[choices[best]], offers[best].tolist()
             original[row] = False
-    return links
+    return links, original
 
 
 def _named(links: Links, snapshot: Snapshot, reference: Snapshot) -> list[Duplicate]:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gpushape.compute.tiling import map_tiles
 from gpushape.geometry import Shapes
-from gpushape.index.searching.rescore import Descriptions, rescore
+from gpushape.index.searching.descriptions import Descriptions
 from gpushape.index.storage.gallery import Allowed, Gallery
 from gpushape.index.storage.snapshot import Snapshot
 from gpushape.matching.neighbours import neighbours_between, neighbours_within
@@ -18,7 +18,7 @@ from gpushape.methods.fast import Fast
 from gpushape.methods.method import DESCRIBED_BYTES
 from gpushape.options import DEFAULT_INVARIANCE, Invariance
 
-_FEWEST = 16  # neighbours are found at least this deep, so that one graph serves most questions
+DEPTH = 16  # neighbours are found at least this deep, so that one graph serves most questions
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def graph_within(
     keys = gallery.keys(allowed)
     last_coder, depth, graph = _last.get(gallery, (None, 0, None))
     if not (graph and last_coder == coder and depth >= k and np.array_equal(graph.keys, keys)):
-        found = neighbours_within(codes_of(gallery, coder, allowed), depth := max(k, _FEWEST))
+        found = neighbours_within(codes_of(gallery, coder, allowed), depth := max(k, DEPTH))
         _last[gallery] = coder, depth, (graph := Graph(keys, keys, *found))
     return graph.nearest(k)
 
@@ -87,24 +87,41 @@ def rescored(
     """The same neighbours, measured and ordered by `method`. It costs far more than the graph."""
     if not graph.neighbours.numel():
         return graph
-    device = graph.neighbours.device
-
-    def read(home: Snapshot, keys: np.ndarray | Tensor) -> Shapes:
-        shapes = home.gallery.read(keys, device)
-        return shapes if method.accepts_codes_of(home.model.embedding) else _uncoded(shapes)
-
-    among = torch.from_numpy(graph.among).to(device)
-    distances = torch.empty_like(graph.distances)
-    for start in range(0, len(graph.keys), _RESCORED_ROWS):
-        rows = slice(start, start + _RESCORED_ROWS)
-        queries = read(snapshot, graph.keys[rows])
-        descriptions = Descriptions(method, queries, lambda keys: read(reference or snapshot, keys))
-        distances[rows] = rescore(descriptions, among[graph.neighbours[rows]], keep=False)
-    distances, order = distances.sort(dim=1, stable=True)
+    keys, among = (
+        torch.from_numpy(k).to(graph.neighbours.device) for k in (graph.keys, graph.among)
+    )
+    candidates = among[graph.neighbours]
+    ours = theirs = descriptions_of(snapshot, method, keys.device)
+    if reference:
+        theirs = descriptions_of(reference, method, keys.device).keeping(
+            candidates, candidates.numel()
+        )
+    else:
+        ours = theirs = ours.keeping(
+            torch.cat([keys, candidates.flatten()]), 2 * candidates.numel()
+        )
+    distances, order = scores_between(ours, keys, theirs, candidates).sort(dim=1, stable=True)
     return replace(graph, neighbours=graph.neighbours.gather(1, order), distances=distances)
 
 
-_RESCORED_ROWS = 1 << 14
+def descriptions_of(snapshot: Snapshot, method: Method, device: torch.device) -> Descriptions:
+    def read(keys: Tensor) -> Shapes:
+        shapes = snapshot.gallery.read(keys, device)
+        return shapes if method.accepts_codes_of(snapshot.model.embedding) else _uncoded(shapes)
+
+    return Descriptions(method, read)
+
+
+def scores_between(
+    ours: Descriptions, keys: Tensor, theirs: Descriptions, candidates: Tensor
+) -> Tensor:
+    """Distances [M,K] from each of our `keys` to its own candidates among theirs."""
+
+    def score(tile: slice) -> Tensor:
+        described, rows = ours.of(keys[tile])
+        return theirs.scores(described[rows], candidates[tile])
+
+    return map_tiles(score, len(keys), DESCRIBED_BYTES, keys.device)
 
 
 def coder_of(snapshot: Snapshot, invariance: Invariance) -> Fast:

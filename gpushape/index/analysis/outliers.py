@@ -1,20 +1,16 @@
 """Finds the shapes that are least like any others."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
-import numpy as np
-import xxhash
-
 from gpushape.errors import InputError
-from gpushape.index.searching.scan import nearest_codes
-from gpushape.index.storage.gallery import Allowed, KeyedCodes
+from gpushape.index.analysis.graph import coder_of, codes_of, graph_within
+from gpushape.index.storage.gallery import Allowed
 from gpushape.index.storage.records import Id
 from gpushape.index.storage.snapshot import Snapshot
-from gpushape.methods.fast import Fast
+from gpushape.matching.neighbours import exact_neighbours, is_exact
+from gpushape.options import DEFAULT_INVARIANCE
 
 NEIGHBOURS = 5  # a mean over several, so that a copy or two of an odd shape cannot hide it
-_QUERY_ROWS = 1 << 13
 
 
 class Outlier(NamedTuple):
@@ -28,36 +24,24 @@ def find_outliers(
 ) -> list[Outlier]:
     if count < 1 or neighbours < 1:
         raise InputError(f"count and neighbours must be at least 1, not {count} and {neighbours}")
-    gallery, coder = snapshot.gallery, Fast(snapshot.model.embedding)
-    keys = gallery.keys(allowed)
-    if len(keys) < 2:
+    graph = graph_within(snapshot, neighbours, allowed)
+    if not graph.neighbours.numel():
         return []
+    scores, closest = graph.distances.double().mean(1), graph.neighbours[:, 0].clone()
+    worst = scores.argsort(descending=True, stable=True)[:count]
 
-    # Shapes with one code share a score, and no list of neighbours holds more than a few of them.
-    kinds, copy = _copies(gallery.codes(coder, allowed))
-    listed = np.zeros(int(keys[-1]) + 1 if allowed is None else len(allowed), bool)
-    listed[keys[copy <= neighbours]] = True
-    admitted = allowed if copy.max() <= neighbours else listed
-    firsts = keys[copy == 0]
-    scores, closest = [], []
-    for run in np.split(firsts, range(_QUERY_ROWS, len(firsts), _QUERY_ROWS)):
-        found = nearest_codes(gallery, coder, gallery.read(run), neighbours + 1, admitted).to("cpu")
-        scores.append(found.distances[:, 1:].double().mean(dim=1).numpy())  # the first is itself
-        closest.append(found.keys[:, :2].numpy().copy())
+    # A missed neighbour can only raise a score, so exact searches for the worst settle the list.
+    if not is_exact(len(scores), len(scores), scores.device):
+        codes = codes_of(snapshot.gallery, coder_of(snapshot, DEFAULT_INVARIANCE), allowed)
+        settled = scores == 0
+        while not settled[worst].all():
+            due = scores.masked_fill(settled, -1).topk(min(2 * count, len(scores))).indices
+            found = exact_neighbours(codes, due, neighbours)
+            scores[due], closest[due] = found.distances.double().mean(1), found.rows[:, 0]
+            settled[due] = True
+            worst = scores.argsort(descending=True, stable=True)[:count]
 
-    kind = np.searchsorted(firsts, keys[kinds])
-    score = np.concatenate(scores)[kind]
-    worst = np.argsort(-score, kind="stable")[:count]
-    pairs = np.concatenate(closest)[kind[worst]]
-    nearest = np.where(pairs[:, 0] == keys[worst], pairs[:, 1], pairs[:, 0])
-    ids = snapshot.catalogue.ids
-    return list(map(Outlier, ids(keys[worst]), score[worst].tolist(), ids(nearest)))
-
-
-def _copies(runs: Iterable[KeyedCodes]) -> tuple[np.ndarray, np.ndarray]:
-    """For each shape, the place of the first with the same code, and how many precede it."""
-    codes = (code for run in runs for code in run.codes.cpu().numpy())
-    hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, codes), np.uint64)
-    order = np.argsort(hashes, kind="stable")
-    start = np.searchsorted(hashes[order], hashes)
-    return order[start], np.argsort(order) - start
+    ids, nearest = (
+        snapshot.catalogue.ids(graph.keys[r.cpu().numpy()]) for r in (worst, closest[worst])
+    )
+    return list(map(Outlier, ids, scores[worst].tolist(), nearest))
