@@ -28,11 +28,12 @@ def duplicates(
     invariance: Invariance = DEFAULT_INVARIANCE,
     fields: a.Fields = None,
     html: a.Html = None,
+    photos: a.Photos = None,
     form: a.Format = "table",
     device: a.Device = None,
 ) -> None:
     """List the shapes that are copies of an earlier one, or of one in another index."""
-    check_page(html)
+    check_page(html, photos)
     with (
         open_index(index, device) as shapes,
         open_index(other, device) if other else nullcontext(shapes) as reference,
@@ -42,7 +43,7 @@ def duplicates(
             found = shapes.duplicates(reference if other else None, threshold, **vars(invariance))
         columns = field_columns(found, fields, shapes, reference)
         if html:
-            pages.duplicates(html, shapes, reference, found)
+            pages.duplicates(html, shapes, reference, found, photos)
         print_rows((copy._asdict() for copy in found), _COLUMNS, form, columns)
         say(f"Found {counted(len(found), 'duplicate')} among {counted(len(shapes), 'shape')}.")
 
@@ -56,16 +57,17 @@ def outliers(
     where: a.Where = None,
     fields: a.Fields = None,
     html: a.Html = None,
+    photos: a.Photos = None,
     form: a.Format = "table",
     device: a.Device = None,
 ) -> None:
     """List the shapes that are least like any others."""
-    check_page(html)
+    check_page(html, photos)
     with open_index(index, device) as shapes:
         with progress("Comparing"):
             found = shapes.outliers(count, neighbours, where)
         columns = field_columns(found, fields, shapes)
         if html:
-            pages.outliers(html, shapes, found)
+            pages.outliers(html, shapes, found, photos)
         rows = ({"rank": rank, **outlier._asdict()} for rank, outlier in enumerate(found, 1))
         print_rows(rows, ("rank", "id", "score", "nearest"), form, columns)

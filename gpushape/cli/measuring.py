@@ -9,7 +9,7 @@ from typer import Option
 import gpushape
 from gpushape.cli import arguments as a
 from gpushape.cli import inputs, pages
-from gpushape.cli.output import check_page, counted, print_rows, progress, writing
+from gpushape.cli.output import check_page, counted, print_rows, progress, say, writing
 from gpushape.cli.skips import DEFAULT_SKIPPING, Skipping
 from gpushape.errors import InputError
 from gpushape.options import DEFAULT_INVARIANCE, DEFAULT_OPTIONS, Invariance, ReadOptions
@@ -51,6 +51,10 @@ def distances(
 def evaluate(
     sources: a.Sources,
     labels: Annotated[str, Option(help=f"Where classes come from: {_LABELS}.")] = "auto",
+    group_by: Annotated[
+        str | None,
+        Option(help="What is held out together, such as a plant. It takes what --labels takes."),
+    ] = None,
     method: a.Method = a.ACCURATE,
     rerank: a.Rerank = None,
     neighbours: a.Neighbours = None,
@@ -62,15 +66,16 @@ def evaluate(
     options: ReadOptions = DEFAULT_OPTIONS,
     skipping: Skipping = DEFAULT_SKIPPING,
 ) -> None:
-    """Score a method on labelled shapes, in percent: bull's eye, mAP and recognition."""
+    """Score retrieval and cross-validated classification of labelled shapes, in percent."""
     check_page(html)
     _check_neighbours(neighbours, rerank)
 
     batch = inputs.load_shapes(sources, options, device, skipping)
     classes = inputs.labels_of(batch, labels)
+    groups = inputs.labels_of(batch, group_by) if group_by else None
     with progress("Comparing"):
         settings = {"model": model, "rerank": rerank, "neighbours": neighbours, **vars(invariance)}
-        found = gpushape.evaluate(batch.contours, classes, method, **settings)
+        found = gpushape.evaluate(batch.contours, classes, method, group_by=groups, **settings)
     row = {
         "method": f"{method}+{rerank}" if rerank else str(method),
         "shapes": found.shapes,
@@ -78,8 +83,13 @@ def evaluate(
         "bulls_eye": found.bulls_eye,
         "mean_average_precision": found.mean_average_precision,
         "recognition": found.recognition,
+        "accuracy": found.accuracy,
     }
-    print_rows([row], list(row), form)
+    confusions = [confusion._asdict() for confusion in found.confusions]
+    details = {"calibration_error": found.calibration_error, "confusions": confusions}
+    print_rows([row | details], list(row), form)
+    if worst := [f"{a} as {b} ({count:,})" for a, b, count in found.confusions[:5]]:
+        say(f"Most often misnamed: {', '.join(worst)}.")
     if html:
         pages.evaluation(html, found, batch.contours, str(row["method"]))
     skipping.enforce(batch.skipped)

@@ -68,3 +68,9 @@ def precisions(distances: Tensor, classes: Tensor) -> Tensor:
         return torch.cat([average, precision.gather(1, reached)], 1)
 
     return map_tiles(measure, len(classes), 96 * len(classes), classes.device)
+
+
+def calibration_error(confidence: Tensor, right: Tensor) -> float:
+    """Percent: how far accuracy lies from confidence [N], in ten equally large bands of it."""
+    gaps = (confidence - right.double())[confidence.argsort()]
+    return 100 * sum(abs(float(band.sum())) for band in gaps.tensor_split(10)) / len(gaps)

@@ -1,18 +1,31 @@
-"""How well a method retrieves a labelled collection."""
+"""How well a method retrieves and classifies a labelled collection."""
 
+from collections import Counter
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Unpack
 
 import torch
 from torch import Tensor
 
-from gpushape.evaluation.metrics import RECALL_LEVELS, bulls_eye, precisions, recognised
+from gpushape.errors import InputError
+from gpushape.evaluation.metrics import (
+    RECALL_LEVELS,
+    bulls_eye,
+    calibration_error,
+    precisions,
+    recognised,
+)
+from gpushape.geometry import Shapes
 from gpushape.io.memory import AnyShapes, contours_of
-from gpushape.methods import Method, pairwise
-from gpushape.methods.labels import Labels, labelled, sample_classes
-from gpushape.methods.model import ModelLike
-from gpushape.options import Flags, Rerank
+from gpushape.matching.diffusion import lcdp
+from gpushape.methods import Method, get_method, pairwise
+from gpushape.methods.classifier import Verdicts, cross_validated
+from gpushape.methods.fast import Fast
+from gpushape.methods.labels import Labels, as_labels, labelled, numbered, sample_classes
+from gpushape.methods.model import ModelLike, as_model
+from gpushape.methods.polling import Examples, Traits
+from gpushape.options import Flags, Rerank, check_choice
 from gpushape.tables import Table, Tabular
 
 MOST_SHAPES = 10_000  # larger collections are sampled
@@ -26,6 +39,12 @@ class ClassResult(NamedTuple):
     confused_with: Hashable  # the class that is most often the nearest wrong one
 
 
+class Confusion(NamedTuple):
+    label: Hashable
+    predicted: Hashable
+    count: int  # type: ignore[assignment]
+
+
 @dataclass(frozen=True)
 class Evaluation(Tabular):
     """Scores are percentages, and the curve runs from 0 to 1. As a table, it lists the classes."""
@@ -37,9 +56,14 @@ class Evaluation(Tabular):
     recall: list[float]
     precision: list[float]
     classes: list[ClassResult]
+    accuracy: float  # of `ShapeIndex.classify`'s classifier, cross-validated
+    accuracies: dict[Hashable, float]  # of each class
+    confusions: list[Confusion]  # its mistakes, the most frequent first
+    calibration_error: float  # the mean gap between its confidence and its accuracy
 
     def table(self) -> Table:
-        return Table.of(ClassResult, self.classes)
+        table = Table.of(ClassResult, self.classes)
+        return replace(table, columns={**table.columns, "accuracy": [*self.accuracies.values()]})
 
 
 def evaluate(
@@ -50,9 +74,13 @@ def evaluate(
     model: ModelLike = None,
     rerank: Rerank | None = None,
     neighbours: int | None = None,
+    group_by: Labels | None = None,
     **flags: Unpack[Flags],
 ) -> Evaluation:
-    """Scores how well a method finds each shape's own class. Above 10,000, a sample stands in.
+    """Scores how well a method retrieves and classifies. Above 10,000 shapes, a sample stands in.
+
+    `group_by` gives each shape a group, such as its plant. When the classifier is cross-validated,
+    a group is held out whole.
 
     >>> evaluate([*masks, *masks], [*range(8)] * 2, "fast").recognition
     100.0
@@ -62,13 +90,21 @@ def evaluate(
     rows = sample_classes(classes, MOST_SHAPES, torch.Generator(classes.device).manual_seed(0))
     rows = rows[classes[rows].bincount()[classes[rows]] > 1]  # sampling may leave one of a class
     rows, classes = members[rows], classes[rows]
-    distances = pairwise(
-        contours[rows], None, method, model=model, rerank=rerank, neighbours=neighbours, **flags
-    )
+    groups = rows if group_by is None else _groups(group_by, len(contours), rows)
+    check_choice("rerank", rerank, ("lcdp", None))
+    if neighbours is not None and not (rerank and neighbours >= 1):
+        raise InputError(f"neighbours needs rerank, and must be at least 1, not {neighbours}")
+    distances = pairwise(contours[rows], None, method, model=model, **flags)
+    chosen, learned = get_method(method, model, **flags), as_model(model)
+    traits = Traits.of(Shapes.of(contours[rows]), Fast.before(chosen, learned.embedding), learned)
+    verdicts = _classified(traits, classes, groups, distances)
+    distances = lcdp(distances, neighbours) if rerank else distances
 
     eye, precision = bulls_eye(distances, classes), precisions(distances, classes).mean(0)
     others = ~torch.eye(len(rows), dtype=torch.bool, device=rows.device)
     rival = classes[distances.where(classes[:, None] != classes, torch.inf).argmin(1)]
+    right, present = (verdicts.classes == classes).double(), classes.unique().tolist()
+    mistakes = Counter(map(tuple, torch.stack([classes, verdicts.classes], 1)[right == 0].tolist()))
     return Evaluation(
         shapes=len(rows),
         bulls_eye=float(eye.mean()),
@@ -77,7 +113,28 @@ def evaluate(
         recall=[(level + 1) / RECALL_LEVELS for level in range(RECALL_LEVELS)],
         precision=precision[1:].tolist(),
         classes=_by_class(names, *(x.cpu() for x in (classes, eye, rival, rows))),
+        accuracy=100 * float(right.mean()),
+        accuracies={names[n]: 100 * float(right[classes == n].mean()) for n in present},
+        confusions=[Confusion(names[a], names[b], n) for (a, b), n in mistakes.most_common()],
+        calibration_error=calibration_error(verdicts.confidence, right),
     )
+
+
+def _groups(given: Labels, count: int, rows: Tensor) -> Tensor:
+    if len(names := as_labels(given)) != count:
+        raise InputError(f"there are {count:,} shapes but {len(names):,} groups")
+    for item, name in enumerate(names):
+        if name is None or name == "" or name != name:
+            raise InputError(f"shape {item} has no group")
+    groups = numbered(names, rows.device)[rows]
+    if len(groups.unique()) < 2:
+        raise InputError("all shapes are in one group, so none can be held out")
+    return groups
+
+
+def _classified(traits: Traits, classes: Tensor, groups: Tensor, distances: Tensor) -> Verdicts:
+    examples = Examples.of(traits, classes, lambda: distances)
+    return cross_validated(examples, groups, lambda rows, near: distances[rows[:, None], near])
 
 
 def _by_class(

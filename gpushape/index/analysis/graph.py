@@ -19,6 +19,7 @@ from gpushape.methods.method import DESCRIBED_BYTES
 from gpushape.options import DEFAULT_INVARIANCE, Invariance
 
 DEPTH = 16  # neighbours are found at least this deep, so that one graph serves most questions
+RESCORED = 32  # nearest codes, among which another method finds its own nearest
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def graph_between(
     keys, theirs = gallery.keys(allowed), codes_of(reference.gallery, coder)
 
     def recode(tile: slice) -> Tensor:
-        return coder.codes(_uncoded(gallery.read(keys[tile])))
+        return coder.codes(uncoded(gallery.read(keys[tile])))
 
     if coder.accepts_codes_of(snapshot.model.embedding):
         ours = codes_of(gallery, coder, allowed)
@@ -107,7 +108,7 @@ def rescored(
 def descriptions_of(snapshot: Snapshot, method: Method, device: torch.device) -> Descriptions:
     def read(keys: Tensor) -> Shapes:
         shapes = snapshot.gallery.read(keys, device)
-        return shapes if method.accepts_codes_of(snapshot.model.embedding) else _uncoded(shapes)
+        return shapes if method.accepts_codes_of(snapshot.model.embedding) else uncoded(shapes)
 
     return Descriptions(method, read)
 
@@ -135,5 +136,5 @@ def codes_of(gallery: Gallery, coder: Fast, allowed: Allowed = None) -> Tensor:
     return torch.cat(runs or [coder.codes(Shapes.of([])).to(gallery.device)])
 
 
-def _uncoded(shapes: Shapes) -> Shapes:
+def uncoded(shapes: Shapes) -> Shapes:
     return replace(shapes, codes=None, outer_codes=None)
