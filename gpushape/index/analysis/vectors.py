@@ -102,7 +102,8 @@ def search_vectors(
     k = min(k, gallery.count)
     ranking = Ranking.cat(tile_results(scan, len(codes), (1 << 12) + 64 * k, codes.device))
     skipped = [Skipped(row, "the vector is zero") for row in (~valid).nonzero()[:, 0].tolist()]
-    queries = Queries([*range(len(given))], valid, Shapes.of([]), [{}] * len(given), skipped)
+    none = Shapes.of([])
+    queries = Queries([*range(len(given))], valid, none, [{}] * len(given), skipped, none)
     return queries.results(ranking, snapshot.catalogue)
 
 
