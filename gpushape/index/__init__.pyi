@@ -1,8 +1,13 @@
 from .analysis.audit.findings import Finding as Finding
 from .analysis.audit.findings import Findings as Findings
+from .analysis.classification import Prediction as Prediction
+from .analysis.classification import Predictions as Predictions
+from .analysis.clusters import Clusters as Clusters
+from .analysis.clusters import Member as Member
 from .analysis.duplicates import Duplicate as Duplicate
 from .analysis.measurements import Measurements as Measurements
 from .analysis.outliers import Outlier as Outlier
+from .analysis.vectors import NeighbourGraph as NeighbourGraph
 from .results import Match as Match
 from .results import PieceMatch as PieceMatch
 from .results import Results as Results

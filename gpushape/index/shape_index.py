@@ -11,13 +11,22 @@ from torch import Tensor
 from gpushape.compute.devices import choose_device
 from gpushape.errors import InputError
 from gpushape.geometry import Shapes
+from gpushape.geometry.arrays import Array
 from gpushape.index.analysis.audit import audit
 from gpushape.index.analysis.audit.findings import Findings
+from gpushape.index.analysis.classification import Classing, Predictions
+from gpushape.index.analysis.clusters import Clusters, find_clusters
 from gpushape.index.analysis.duplicates import THRESHOLD, Duplicate, Rule, find_between, find_within
 from gpushape.index.analysis.labels import LabelSource
 from gpushape.index.analysis.measured import measure_stored
 from gpushape.index.analysis.measurements import Measurements
 from gpushape.index.analysis.outliers import NEIGHBOURS, Outlier, find_outliers
+from gpushape.index.analysis.vectors import (
+    NeighbourGraph,
+    neighbour_graph,
+    search_vectors,
+    stored_vectors,
+)
 from gpushape.index.export import Content
 from gpushape.index.given import Given, Metadata, are_paths
 from gpushape.index.ids import Ids, as_ids
@@ -243,6 +252,84 @@ class ShapeIndex(StoredIndex):
         with self._revisions.current() as revision:
             keys = revision.segments.keys(allowed_by(where, revision))
             return measure_stored(*revision, keys, harmonics).finished(normalize)
+
+    def cluster(
+        self,
+        clusters: int | None = None,
+        method: str | Method | None = None,
+        *,
+        where: Where | None = None,
+        **flags: Unpack[Flags],
+    ) -> Clusters:
+        """Sorts the shapes into so many groups, or as many as they form, and places them on a map.
+
+        By default `accurate` orders the neighbours of up to 8,192 shapes, and `fast` those of more.
+        """
+        with self._snapshots.current() as snapshot:
+            return find_clusters(snapshot, clusters, method, allowed_by(where, snapshot), **flags)
+
+    def classify(
+        self,
+        queries: Given | None = None,
+        labels: LabelSource = "auto",
+        method: str | Method = "accurate",
+        *,
+        ids: Ids | None = None,
+        where: Where | None = None,
+        group_by: LabelSource | None = None,
+        options: ReadOptions = DEFAULT_OPTIONS,
+        **flags: Unpack[Flags],
+    ) -> Predictions:
+        """Names each query by the labelled shapes of the index, with a calibrated confidence.
+
+        Args:
+            queries: Whatever `add` takes. By default, the stored shapes that have no label.
+            labels: A field, "folders", "names", "categories", a CSV file, or a dict from ids.
+            ids: Stored shapes to name, each without its own label, in place of `queries`.
+            where: The stored shapes that take part.
+            group_by: Like `labels`, what ties shapes together, such as their plant or photo.
+                The confidence then holds for queries from new groups.
+        """
+        if queries is not None and ids is not None:
+            raise InputError("classify takes either queries or ids")
+        given = None if queries is None else Queries.of(queries, options, self.device)
+        with self._snapshots.current() as snapshot:
+            chosen = get_method(method, snapshot.model, **flags)
+            job = Classing(snapshot, chosen, labels, group_by, allowed_by(where, snapshot))
+            if given:
+                return job.of_queries(given)
+            return job.of_stored(None if ids is None else as_ids(ids))
+
+    def neighbours(
+        self,
+        k: int = 10,
+        method: str | Method = "fast",
+        *,
+        where: Where | None = None,
+        **flags: Unpack[Flags],
+    ) -> NeighbourGraph:
+        """Each shape's `k` nearest others. Another method re-scores the nearest by `fast`."""
+        with self._snapshots.current() as snapshot:
+            chosen = get_method(method, snapshot.model, **flags)
+            return neighbour_graph(snapshot, k, chosen, allowed_by(where, snapshot))
+
+    def vectors(
+        self, ids: Ids | None = None, *, where: Where | None = None, outer_only: bool = False
+    ) -> Tensor:
+        """The stored embeddings, float32 [N,128] on the CPU, by default in the order of `ids()`.
+
+        Half the squared Euclidean distance between two is their `fast` distance.
+        """
+        with self._snapshots.current() as snapshot:
+            wanted = None if ids is None else as_ids(ids)
+            return stored_vectors(snapshot, wanted, allowed_by(where, snapshot), outer_only)
+
+    def search_vectors(
+        self, vectors: Array, k: int = 10, *, where: Where | None = None, outer_only: bool = False
+    ) -> Results:
+        """A `fast` search with embeddings [M,128], as `vectors` and `ShapeEncoder` give them."""
+        with self._snapshots.current() as snapshot:
+            return search_vectors(snapshot, vectors, k, allowed_by(where, snapshot), outer_only)
 
     def fields(self) -> list[str]:
         """The names of the built-in fields, and of all that any shape has of its own."""
