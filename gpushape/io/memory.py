@@ -25,6 +25,7 @@ from gpushape.geometry.arrays import (
 )
 from gpushape.io.items import Item, Skipped, attempt
 from gpushape.io.label_masks import label_rows
+from gpushape.io.partial import PieceOptions
 from gpushape.options import DEFAULT_OPTIONS, ReadOptions
 
 if TYPE_CHECKING:
@@ -239,9 +240,9 @@ def _rows_to_cut(arrays: Arrays, options: ReadOptions) -> list[int]:
     """The arrays that need more than tracing as they are."""
     cut = options.objects not in ("auto", "whole") or options.threshold is not None
     rows = label_rows(arrays) if options.objects == "auto" and not cut else []
-    flip = options.y_axis == "up"
-    if cut or flip:
-        rows += [row for row, array in enumerate(arrays) if (flip if is_outline(array) else cut)]
+    redraw = options.y_axis == "up" or isinstance(options, PieceOptions)
+    if cut or redraw:
+        rows += [row for row, array in enumerate(arrays) if (redraw if is_outline(array) else cut)]
     return rows
 
 

@@ -39,11 +39,9 @@ def pairwise(
     >>> pairwise(masks[:2], masks).argmin(1).tolist()
     [0, 1]
     """
-    check_choice("rerank", rerank, ("lcdp", None))
+    check_reranking(rerank, neighbours)
     if rerank and gallery is not None:
         raise InputError("rerank needs all pairs of one collection; for queries, use an index")
-    if neighbours is not None and not (rerank and neighbours >= 1):
-        raise InputError(f"neighbours needs rerank, and must be at least 1, not {neighbours}")
     warn_of_gradients("pairwise", queries, gallery)
     chosen = get_method(method, model, **flags)
     first = contours_of(queries)
@@ -58,3 +56,9 @@ def pairwise(
     distances[~first.valid] = torch.inf
     distances[:, ~second.valid] = torch.inf
     return lcdp(distances, neighbours) if rerank else distances
+
+
+def check_reranking(rerank: Rerank | None, neighbours: int | None) -> None:
+    check_choice("rerank", rerank, ("lcdp", None))
+    if neighbours is not None and not (rerank and neighbours >= 1):
+        raise InputError(f"neighbours needs rerank, and must be at least 1, not {neighbours}")

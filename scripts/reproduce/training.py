@@ -20,7 +20,7 @@ def run(sets: Sets) -> None:
         for rate in (0.001, 0.003, 0.01, 0.03):
             gain = paired(start, targets) / paired(descend(start, targets, rate), targets)
             shares = (f"{(gain >= times).sum()}" for times in (3, 10))
-            rows.append([name, rate, f"{gain.median():.1f}×", *shares])
+            rows.append([name, str(rate), f"{gain.median():.1f}×", *shares])
     table("Adam on outlines", ["Targets", "Learning rate", "Median", "3×", "10×"], rows)
 
 
