@@ -11,10 +11,15 @@ if TYPE_CHECKING:
 
     from gpushape.evaluation import Evaluation
     from gpushape.geometry import Contours
-    from gpushape.index import Duplicate, Outlier, Results, ShapeIndex
-    from gpushape.index.analysis.audit.findings import Findings
-    from gpushape.index.analysis.classification import Predictions
-    from gpushape.index.analysis.clusters import Clusters
+    from gpushape.index import (
+        Clusters,
+        Duplicate,
+        Findings,
+        Outlier,
+        Predictions,
+        Results,
+        ShapeIndex,
+    )
     from gpushape.tables import RowList
 
 
@@ -27,6 +32,7 @@ def search(
     photos: str | None = None,
 ) -> None:
     summary = f"Nearest of {counted(len(index), 'shape')}, by the {method} method."
+    summary += " Each says how much of the piece's outline lies on it." * (method == "partial")
     write_page(path, gpushape.report.search_page(index, results, queries, summary, _from(photos)))
 
 
@@ -82,14 +88,16 @@ def evaluation(path: Path, found: "Evaluation", shapes: "Contours", method: str)
         "Bull's eye": found.bulls_eye,
         "Mean average precision": found.mean_average_precision,
         "Recognition": found.recognition,
+        "Accuracy, cross-validated": found.accuracy,
     }
     classes = [
         gpushape.report.ClassScore(str(label), score, size, shapes[example].rings()[0], str(rival))
         for label, score, size, example, rival in found.classes
     ]
     summary = f"{counted(found.shapes, 'shape')}, by the {method} method."
+    confusions = [(str(label), str(taken), count) for label, taken, count in found.confusions]
     page = gpushape.report.evaluation_page(
-        "Evaluation", scores, found.recall, found.precision, classes, summary
+        "Evaluation", scores, found.recall, found.precision, classes, summary, confusions
     )
     write_page(path, page)
 

@@ -3,12 +3,13 @@
 from collections import Counter
 from dataclasses import replace
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from posixpath import dirname
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from gpushape.index import ShapeIndex
+from gpushape.index import Clusters, ShapeIndex
 from gpushape.index.storage.records import Id
 from gpushape.matching.procrustes import superimpose
 from gpushape.report.cards import Card, Section, category_of, stored_cards
@@ -16,11 +17,8 @@ from gpushape.report.photos import Photos
 from gpushape.report.rendering import render
 from gpushape.report.svg import SIDE, Drawn
 
-if TYPE_CHECKING:
-    from gpushape.index.analysis.clusters import Clusters
-
 _MAP = np.array([1600, 900])
-_CELLS = 36, 100  # the least and the greatest side of a cell, which shows one shape
+_CELLS = 42, 100  # the least and the greatest side of a cell, which shows one shape
 _DOT = 5  # dots stand for the rest, at most one in a square of this side
 _GROUPS, _NUMBERED = 300, 100  # the largest that are listed, and that the map names
 _EXAMPLES, _AVERAGED = 3, 40  # members of each group
@@ -35,7 +33,7 @@ class _Mark(NamedTuple):
 
 
 def cluster_page(
-    index: ShapeIndex, found: "Clusters", summary: str = "", photos: Photos = True
+    index: ShapeIndex, found: Clusters, summary: str = "", photos: Photos = True
 ) -> str:
     if not len(found):
         return render("clusters.html", "Clusters", summary, marks=[], sections=[])
@@ -57,7 +55,9 @@ def cluster_page(
         scale=round(0.9 * cell / SIDE, 4),
         marks=list(marks),
         dots=_dots(places, clusters),
-        labels={n: _above(places[rows], cell) for n, rows in enumerate(members[:_NUMBERED])},
+        labels={
+            n: _between_cells(places[rows], cell) for n, rows in enumerate(members[:_NUMBERED])
+        },
         sections=_groups(index, found, [[ids[n] for n in _spread(m)] for m in members], photos),
     )
 
@@ -76,9 +76,9 @@ def _dots(places: np.ndarray, clusters: np.ndarray) -> dict[int, str]:
     return {cluster: "".join(moves) for cluster, moves in paths.items()}
 
 
-def _above(places: np.ndarray, cell: int) -> list[int]:
-    """Where a group's number goes: between two rows of cells, at its middle."""
-    return ((np.median(places, 0) / cell).round() * cell - (0, cell / 2 - 6)).astype(int).tolist()
+def _between_cells(places: np.ndarray, cell: int) -> list[int]:
+    """The corner of four cells that is nearest to a group's middle: there a number hides least."""
+    return ((np.median(places, 0) // cell + 0.5) * cell).astype(int).tolist()
 
 
 def _spread(rows: np.ndarray) -> np.ndarray:
@@ -87,7 +87,7 @@ def _spread(rows: np.ndarray) -> np.ndarray:
 
 
 def _groups(
-    index: ShapeIndex, found: "Clusters", samples: list[list[Id]], photos: Photos
+    index: ShapeIndex, found: Clusters, samples: list[list[Id]], photos: Photos
 ) -> list[Section]:
     runs = [
         [*dict.fromkeys([lead, *rest])] for lead, rest in zip(found.typical, samples, strict=False)
@@ -107,6 +107,8 @@ def _groups(
 
 
 def _mostly(index: ShapeIndex, ids: list[Id]) -> str:
-    categories = map(category_of, ids, index.metadata(ids))
-    [(category, count)] = Counter(None if c is None else str(c) for c in categories).most_common(1)
-    return f", mostly {category}" if category and 2 * count > len(ids) > 1 else ""
+    """The category, or else the folder, that most of a sample has."""
+    categories = zip(map(category_of, ids, index.metadata(ids)), ids, strict=True)
+    names = (dirname(str(id_).partition("#")[0]) if c is None else str(c) for c, id_ in categories)
+    [(name, count)] = Counter(names).most_common(1)
+    return f", mostly {name}" if name and 2 * count > len(ids) > 1 else ""

@@ -5,8 +5,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
-from gpushape.index import ShapeIndex
-from gpushape.index.analysis.audit.findings import Finding, Findings
+from gpushape.index import Finding, Findings, ShapeIndex
 from gpushape.index.storage.records import Id
 from gpushape.report.cards import Card, Section, stored_cards
 from gpushape.report.photos import Photos

@@ -50,8 +50,8 @@ class Section:
 
 
 def stored_cards(index: ShapeIndex, ids: Iterable[Id], photos: Photos) -> dict[Id, Card]:
-    """A card for each distinct id. Give a page's ids in one call, the most important first."""
-    distinct = list(dict.fromkeys(ids))
+    """A card for each id that is stored. Give a page's ids at once, the most important first."""
+    distinct = list(filter(index.__contains__, dict.fromkeys(ids)))
     columns = index.rings(distinct), index.files(distinct), index.metadata(distinct)
     subjects = list(map(Subject, *columns))
     crops = crops_of(subjects, photos)

@@ -1,28 +1,27 @@
 """Pages of cards, for what an index has found."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, groupby, islice
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 
-from gpushape.index import Duplicate, Outlier, Results, ShapeIndex
+from gpushape.index import Duplicate, Outlier, Predictions, Results, ShapeIndex
 from gpushape.index.results import Match, PieceMatch
+from gpushape.index.storage.records import Id
 from gpushape.report.cards import Card, Section, stored_cards
 from gpushape.report.photos import Photos
 from gpushape.report.rendering import render
 from gpushape.report.svg import Drawn, as_rings
 from gpushape.tables import RowList
 
-if TYPE_CHECKING:
-    from gpushape.index.analysis.classification import Predictions
-
 # Beyond these a browser struggles.
 _SECTIONS, _CARDS = 1000, 10_000
 _CARDS_A_SECTION = 200
+_EXAMPLES = 4  # beside a query that was classified
 
 
 def gallery_page(
@@ -41,17 +40,16 @@ def search_page(
     """Each query, of which `queries` has the rings, and its matches."""
     found = list(islice(results, _SECTIONS))
     shown = _shown(found)
-    names = [name if name in index else None for name in results.queries[: len(shown)]]
-    ids = ([name, *(match.id for match in run)] for name, run in zip(names, shown, strict=True))
-    cards, sections = stored_cards(index, (i for i in chain(*ids) if i is not None), photos), []
+    named = (
+        [q, *(match.id for match in run)] for q, run in zip(results.queries, shown, strict=False)
+    )
+    cards, sections = stored_cards(index, chain(*named), photos), []
     for place, (run, query) in enumerate(zip(shown, queries, strict=False)):
         name = results.queries[place]
-        lead = Card(name, query, metadata=results.query_metadata[place])
-        if name in cards and _coincide(query, cards[name].outline):  # then it has a photo too
-            lead = cards[name]
+        lead = _query(Card(name, query, metadata=results.query_metadata[place]), cards)
         matches = [_matched(cards[match.id], match, query) for match in run]
         note = _first(len(run), len(found[place]))
-        sections.append(Section(str(name), matches, [replace(lead, caption="query")], note))
+        sections.append(Section(str(name), matches, [lead], note))
     return gallery_page("Search results", sections, summary + _cut(len(results)))
 
 
@@ -99,25 +97,27 @@ def outliers_page(
 
 def classes_page(
     index: ShapeIndex,
-    found: "Predictions",
+    found: Predictions,
     queries: Sequence[Drawn],
     summary: str = "",
     photos: Photos = True,
 ) -> str:
     """Each query under its label, beside the nearest labelled shapes. Doubtful ones come first."""
     order = sorted(range(len(found)), key=lambda n: (not found[n].novel, found[n].confidence))
-    cards = stored_cards(index, chain(*(found.examples[n] for n in order[:_SECTIONS])), photos)
-    sections = []
+    named = ([found[n].query, *found.examples[n][:_EXAMPLES]] for n in order[:_SECTIONS])
+    cards, sections = stored_cards(index, chain(*named), photos), []
     for place in order[:_SECTIONS]:
         row = found[place]
         columns = found.examples[place], found.example_labels[place], found.example_distances[place]
         examples = [
             replace(cards[id_], score=distance, label=label)
-            for id_, label, distance in zip(*columns, strict=True)
+            for id_, label, distance in islice(zip(*columns, strict=True), _EXAMPLES)
         ]
         title = "like nothing known" if row.novel else str(row.label)
-        lead = Card(row.query, queries[place], caption="query")
-        sections.append(Section(title, examples, [lead], f"confidence {row.confidence:.0%}"))
+        note = "" if row.novel else f"confidence {row.confidence:.0%}"
+        sections.append(
+            Section(title, examples, [_query(Card(row.query, queries[place]), cards)], note)
+        )
     return gallery_page("Classes", sections, summary + _cut(len(found)))
 
 
@@ -126,12 +126,16 @@ def _matched(card: Card, match: Match | PieceMatch, query: Drawn) -> Card:
     if not isinstance(match, PieceMatch):
         return card
     piece = [match.onto_match(torch.from_numpy(ring)) for ring in as_rings(query)]
-    return replace(card, overlay=piece, caption=f"fits {match.share:.0%}")
+    return replace(card, overlay=piece, caption=f"{match.share:.0%}")
 
 
-def _coincide(first: Drawn, second: Drawn) -> bool:
-    a, b = as_rings(first)[0], as_rings(second)[0]
-    return a.shape == b.shape and bool(np.abs(a - b).max() <= np.ptp(a, axis=0).max() / 500)
+def _query(card: Card, stored: Mapping[Id, Card]) -> Card:
+    """If the stored shape of that name is the query itself, its card has a photo too."""
+    if twin := stored.get(card.id):
+        a, b = as_rings(card.outline)[0], as_rings(twin.outline)[0]
+        if a.shape == b.shape and np.abs(a - b).max() <= np.ptp(a, axis=0).max() / 500:
+            card = twin
+    return replace(card, caption="query")
 
 
 def _shown(groups: Sequence[Sequence[Any]]) -> list[Sequence[Any]]:

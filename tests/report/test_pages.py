@@ -7,6 +7,7 @@ from html import unescape
 
 import numpy as np
 import pytest
+import shapely
 import torch
 from figures import families
 from PIL import Image
@@ -62,7 +63,10 @@ def search_page(queries, name="shape.png", matches=10):
 
 def scores_page(name="oak"):
     classes = [ClassScore(f"{name}{n}", 100 - n, 20, OUTLINES[n], name) for n in range(30)]
-    return evaluation_page(name, {name: 91.234}, [0, 0.5, 1], [1, 0.9, 0.2], classes, name)
+    curve = [0, 0.5, 1], [1, 0.9, 0.2]
+    return evaluation_page(
+        name, {name: 91.234}, *curve, classes, name, [(f"{name}3", f"{name}1", 7)]
+    )
 
 
 def chromium(folder, file, *options):
@@ -94,7 +98,7 @@ def test_a_gallery_fits_the_screen_and_keeps_text_as_text(tmp_path, queries, wid
 def test_an_evaluation_fits_the_screen_and_keeps_text_as_text(tmp_path):
     seen = in_chromium(scores_page(HOSTILE), 320, tmp_path)
     assert (seen["overflow"], seen["injected"], seen["title"]) == (0, 0, HOSTILE)
-    assert "91.23" in seen["text"] and seen["drawn"] > 20
+    assert "91.23" in seen["text"] and "7 of 20" in seen["text"] and seen["drawn"] > 20
 
 
 def test_small_groups_fill_the_width_and_ids_wrap_between_words(tmp_path):
@@ -116,6 +120,45 @@ def test_an_audit_fits_the_screen_and_keeps_text_as_text(tmp_path):
     assert (seen["overflow"], seen["injected"]) == (0, 0)
     assert f"labelled {HOSTILE}2, but shaped like {HOSTILE}0" in seen["text"]
     assert "The next 20, of 30" in seen["text"]
+
+
+def test_a_map_draws_each_group_and_keeps_text_as_text(tmp_path):
+    index, (contours, labels) = ShapeIndex(), families(3, 12)
+    categories = [HOSTILE + str(label) for label in labels.tolist()]
+    index.add(contours, [HOSTILE + str(n) for n in range(36)], {"category": categories})
+    page = report.cluster_page(index, found := index.cluster(3), HOSTILE)
+    seen = in_chromium(page, 1000, tmp_path)
+    assert (seen["overflow"], seen["injected"], seen["cards"]) == (0, 0, 3 * 5)
+    assert all(f"12 shapes, mostly {HOSTILE}{n}" in seen["text"] for n in range(3))
+    assert all(id_ in seen["text"] for id_ in found.typical) and seen["drawn"] > 20
+    assert set(re.findall(r"in cluster (\d)", page)) == {"0", "1", "2"}
+
+
+@pytest.mark.parametrize("count", [0, 1])
+def test_a_map_of_next_to_nothing(count):
+    index = ShapeIndex()
+    index.add(OUTLINES[:count])
+    assert report.cluster_page(index, index.cluster()).count("<figure") == 2 * count
+
+
+def test_the_most_doubtful_query_comes_first():
+    index, (contours, labels) = ShapeIndex(), families(3, 12)
+    index.add(contours, metadata={"category": [f"kind{n}" for n in labels.tolist()]})
+    queries = [contours.points[20], torch.tensor([[0.0, 0], [9, 0], [9, 0.3]])]
+    page = report.classes_page(index, index.classify(queries), queries)
+    assert re.findall(r"<h3>([\w ]+?) ?<", page) == ["like nothing known", "kind1"]
+
+
+def test_a_piece_lies_on_its_match():
+    index, whole = ShapeIndex(), OUTLINES[26].double()
+    index.add(whole[None])
+    piece = whole[:130].flip(1) * 7 + 50
+    page = report.search_page(index, index.search(piece, partial=True), [piece])
+    paths = re.findall(r'<path id="d\d" d="(.*?)"', page)
+    _, match, laid = (
+        np.array(re.findall(r"-?\d+", p), int).reshape(-1, 2).cumsum(0) for p in paths
+    )
+    assert shapely.distance(shapely.points(laid), shapely.LinearRing(match)).max() < 4  # of 400
 
 
 def test_the_browser_shows_a_photo(tmp_path):
@@ -147,7 +190,7 @@ def test_a_shape_is_drawn_once_however_often_it_is_found():
 
 
 def test_the_worst_classes_come_first():
-    assert re.findall(r"oak(\d+)", scores_page()) == [str(n) for n in range(29, 17, -1)]
+    assert re.findall(r"oak(\d+)", scores_page()) == [*map(str, range(29, 17, -1)), "3", "1"]
 
 
 def test_empty_results_say_so():
