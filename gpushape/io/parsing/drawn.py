@@ -1,7 +1,7 @@
 """Polygons that were drawn on a picture. Each is the same shape as the pixels that it fills."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,13 @@ from gpushape.geometry.rings import NOISE
 from gpushape.io.items import Item
 from gpushape.io.limits import MAX_PIXELS, MAX_VERTICES, check_limit
 from gpushape.io.parsing import runs
-from gpushape.io.parsing.polygons import as_ring, region_items, region_of
+from gpushape.io.parsing.polygons import (
+    as_ring,
+    bounds_if_clear,
+    is_simple,
+    region_items,
+    region_of,
+)
 from gpushape.io.parsing.tangles import refuse_tangle
 from gpushape.io.pictures.objects import run_items
 from gpushape.options import Objects
@@ -38,9 +44,8 @@ def drawn_items(
     A plain ring keeps its exact vertices. Others are filled, since only pixels tell whether two
     edges that nearly meet leave a gap.
     """
-    ring = as_ring(rings[0])
-    if len(rings) == 1 and shapely.is_simple(ring) and not _has_slit(rings[0], ring):
-        left, top, right, bottom = shapely.bounds(ring).tolist()
+    if bounds := len(rings) == 1 and _bounds_if_plain(rings[0]):
+        left, top, right, bottom = bounds
         if min(left, top) >= 0 and right <= size[0] and bottom <= size[1]:
             touches = min(left, top, size[0] - right, size[1] - bottom) < 1
             return iter([Item(id, rings[0] - 0.5, metadata, facts=_facts(touches, size))])
@@ -73,6 +78,13 @@ def _reaches_frame(ring: np.ndarray, width: float, height: float) -> bool:
     return bool(ring.min() < 0.5 or x.max() > width - 1.5 or y.max() > height - 1.5)
 
 
+def _bounds_if_plain(points: np.ndarray) -> Sequence[float] | None:
+    if bounds := bounds_if_clear(points, _SLIT):
+        return bounds
+    is_plain = shapely.is_simple(ring := as_ring(points)) and not _has_slit(points, ring)
+    return shapely.bounds(ring).tolist() if is_plain else None
+
+
 def _has_slit(points: np.ndarray, ring: shapely.LinearRing) -> bool:
     """Whether a hairline leads to a hole: that is how people draw one with a single ring."""
     if _curl(points) < _ROUND_A_HOLE:  # the usual case, quickly
@@ -103,7 +115,7 @@ def _filled(rings: list[np.ndarray], size: Size) -> tuple[runs.Runs, tuple[int, 
     from pycocotools import mask as coco
 
     for ring in rings:
-        if not shapely.is_simple(as_ring(ring)):
+        if not is_simple(ring):
             refuse_tangle(ring)
     points = np.concatenate(rings)
     corner = (np.floor(points.min(0)) - 1).clip(0)

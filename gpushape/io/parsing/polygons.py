@@ -1,11 +1,13 @@
 """From a record's polygons to items: mended, united, and rid of noise as masks are."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
 import shapely
 
+from gpushape.compute.dispatch import NUMBA_PRICE, repays
 from gpushape.errors import InputError
 from gpushape.geometry.rings import NOISE
 from gpushape.io.items import Item
@@ -14,6 +16,7 @@ from gpushape.options import Objects
 
 Polygon = list[np.ndarray]  # the outer ring [P,2], then the holes
 
+_SHORT_RING = 2000  # vertices: beyond this, GEOS is quicker than comparing stretches in pairs
 _LONG_RING = 10_000  # vertices: from here on, even finding one crossing of a tangle is slow
 
 
@@ -21,7 +24,7 @@ def polygon_items(
     id: str, polygons: list[Polygon], objects: Objects, metadata: dict[str, Any]
 ) -> Iterator[Item]:
     """One item with all the parts, one with the largest, or one for each."""
-    if len(polygons) == len(polygons[0]) == 1 and shapely.is_simple(as_ring(polygons[0][0])):
+    if len(polygons) == len(polygons[0]) == 1 and is_simple(polygons[0][0]):
         return iter([Item(id, polygons[0][0], metadata)])
     return region_items(id, region_of(polygons), objects, metadata)
 
@@ -79,6 +82,27 @@ def nested(rings: list[np.ndarray]) -> list[Polygon]:
         elif not regions[number].equals(regions[parent]):  # which is the same ring, saved twice
             polygons[parent].append(rings[number])
     return list(polygons.values())
+
+
+def is_simple(points: np.ndarray) -> bool:
+    return bool(bounds_if_clear(points, 0) or shapely.is_simple(as_ring(points)))
+
+
+def bounds_if_clear(points: np.ndarray, gap: float) -> tuple[float, float, float, float] | None:
+    """A short cut past GEOS for the usual ring, whose edges all keep `gap` from all but the next.
+
+    None says nothing: the ring may be as clear, and the kernel not yet worth loading.
+    """
+    if len(points) > _SHORT_RING or not repays("clearance", 0, NUMBA_PRICE):
+        return None
+    return _kernel()(np.ascontiguousarray(points), float(gap))
+
+
+@cache
+def _kernel() -> Callable[..., Any]:
+    from gpushape.io.parsing.kernels import clearance_cpu
+
+    return clearance_cpu.bounds_if_clear
 
 
 def as_ring(points: np.ndarray) -> shapely.LinearRing:

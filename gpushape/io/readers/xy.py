@@ -17,7 +17,7 @@ from gpushape.io.parsing.figures import CIRCLE
 from gpushape.io.parsing.grouping import group_rows
 from gpushape.io.parsing.layout import LONGITUDE, Layout, layout_of, names, place_of
 from gpushape.io.parsing.lines import is_open, keeps_lines, ribbon
-from gpushape.io.parsing.polygons import as_ring, polygon_items
+from gpushape.io.parsing.polygons import is_simple, polygon_items
 from gpushape.io.parsing.strays import refuse_stray, without_counts
 from gpushape.io.parsing.tables import Points, read_points, tables_in
 from gpushape.io.placement import Placed, Placement
@@ -91,7 +91,7 @@ def _items(
         return placed_items(id, shapely.Polygon(outline), metadata, DEGREES, options)
     placement = Placement(y_sign=options.y_sign("up" if kind == "map" else "down"))
     outline = outline if placement.y_sign > 0 else placement.apply(outline)
-    if shapely.is_simple(as_ring(outline)) or _follows_pixels(outline):
+    if is_simple(outline) or _follows_pixels(outline):
         return iter([Item(id, outline, Placed(metadata, placement))])
     if len(outline) > 8 and abs(np.sign(np.diff(outline[:, 0])).sum()) == len(outline) - 1:
         raise InputError("its x never turns back, so it is a graph and not an outline")
