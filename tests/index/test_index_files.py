@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -9,8 +10,11 @@ from index_support import masks, outlines, picture_folder, save
 
 from gpushape.errors import InputError
 from gpushape.index import ShapeIndex
-from gpushape.io import ReadOptions, load
+from gpushape.index.writing import ingest
+from gpushape.index.writing.rows import Rows
+from gpushape.io import ReadOptions, discover, load
 from gpushape.io.pictures import png
+from gpushape.methods import Model
 
 
 @pytest.fixture
@@ -200,3 +204,23 @@ def test_mpeg7_camels_find_camels(data):
     index.add([file for kind in ("camel", "rat", "bell") for file in data.glob(f"mpeg7/{kind}-*")])
     [ids] = index.search(data / "mpeg7" / "camel-7.gif").ids
     assert [name.split("-")[0] for name in ids] == ["camel"] * 10
+
+
+@pytest.mark.parametrize("way", ["cpu", "cuda"])
+def test_rows_are_the_same_wherever_they_are_encoded(tmp_path, monkeypatch, way):
+    """For the CPU the workers encode, and for a GPU their parent does, in larger batches."""
+    folder = picture_folder(tmp_path / "pictures", 40)
+    (folder / "0007.png").write_bytes(b"damaged")
+    model, batch, encoded = Model.default(), load(folder), Rows.encoded
+    expected = Rows.of(batch.contours, batch.ids, [None] * 39).encoded(model)
+    if not torch.cuda.is_available():
+        monkeypatch.setattr(Rows, "encoded", lambda rows, model, device: encoded(rows, model))
+    monkeypatch.setattr("gpushape.io.streaming._LONG_CHUNK", 4)
+    monkeypatch.setitem(ingest._BATCH_ROWS, "cuda", 16)
+
+    encoder = ingest.Encoder(model, ReadOptions(), workers=2)
+    parts = [*encoder.encode(discover(folder), torch.device(way))]
+    receipts, rows, summary = ingest.Part.cat(parts)
+    assert len(parts) == {"cpu": 10, "cuda": 3}[way]
+    assert (len(receipts), rows.ids, summary.skipped) == (40, batch.ids, batch.skipped)
+    torch.testing.assert_close(asdict(rows.shapes), asdict(expected.shapes))

@@ -48,12 +48,11 @@ def add_shapes(
         model = store.model(change.catalogue)
         for run in valid.split(writer.SEGMENT_ROWS) if len(valid) else ():
             chosen = run.tolist()
-            rows = Rows.encode(
-                model,
+            rows = Rows.of(
                 on_working_device(contours[run], device),
                 [names[row] for row in chosen],
                 [texts[row] for row in chosen],
-            )
+            ).encoded(model)
             outcome = reconcile(change, rows, [None] * len(chosen), overwrite)
             if outcome.refused:
                 raise InputError(

@@ -103,10 +103,11 @@ class Files:
     def _choose(self, entries: list[Entry]) -> list[Iterable[Entry | Skipped]]:
         with self._store.transaction() as catalogue:
             found = list(look_up(catalogue, entries))
+            any_prefixed = catalogue.has_prefixed_file()  # spares a query for each new file
             moves = not self._moves_followed and any(
                 may_have_moved(catalogue, entry, namesake)
                 for entry, own, namesake in found
-                if not own
+                if not own and (namesake or any_prefixed)
             )
             chosen, summary = ([], Summary()) if moves else self._claim(found, catalogue)
         if not moves:
@@ -124,7 +125,8 @@ class Files:
         unchanged, prefixed = set(), 0
         for entry, own, namesake in found:
             file = own or self._new_record(entry, namesake, catalogue)
-            entry = entry._replace(name=file.name, prefix=file.name.removesuffix(file.place))
+            if file.name != entry.name:
+                entry = entry._replace(name=file.name, prefix=file.name.removesuffix(file.place))
             if file.name in self._open or file.number in unchanged:  # it was named twice
                 chosen.append([])
             elif file.stamp is not None and file.stamp == _stamp(entry):

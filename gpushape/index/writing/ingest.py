@@ -1,11 +1,14 @@
 """Streams files into an index. Reading, encoding and committing overlap, in flat memory."""
 
+import math
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from functools import partial, reduce
+from itertools import chain
+from operator import iadd
+from typing import NamedTuple, Self
 
 import torch
 
@@ -16,7 +19,7 @@ from gpushape.index.storage.store import Store
 from gpushape.index.team import Team
 from gpushape.index.writing.files import Files
 from gpushape.index.writing.rows import Rows
-from gpushape.io import Batch, Entry, ReadOptions, Receipt, Skipped, Sources, discover, stream
+from gpushape.io import Entry, ReadOptions, Receipt, Skipped, Sources, discover
 from gpushape.io.discovery import as_paths
 from gpushape.io.streaming import in_workers, read_chunk, size_of
 from gpushape.methods import Model
@@ -32,12 +35,20 @@ _CHUNK_BYTES = 4 << 20
 _CHUNKS_A_ROUND = 64  # for each rank: enough to repay starting its reading processes
 
 
-class Encoded(NamedTuple):
+class Part(NamedTuple):
     """What some whole entries gave."""
 
     receipts: list[Receipt]
     rows: Rows
     summary: Summary
+
+    @classmethod
+    def cat(cls, parts: Sequence[Self]) -> Self:
+        receipts, rows, summaries = zip(*parts, strict=True)
+        return cls([*chain(*receipts)], Rows.cat(rows), reduce(iadd, summaries, Summary()))
+
+    def size(self) -> int:
+        return max(len(self.rows.ids), len(self.receipts), len(self.summary.skipped))
 
 
 @dataclass(frozen=True)
@@ -46,23 +57,24 @@ class Encoder:
     options: ReadOptions
     workers: int | None
 
-    def encode(self, entries: Iterable[Entry | Skipped], device: torch.device) -> Iterator[Encoded]:
+    def encode(self, entries: Iterable[Entry | Skipped], device: torch.device) -> Iterator[Part]:
         """On the CPU, the workers that read also encode. A GPU takes larger batches, from here."""
-        options, size = self.options, _BATCH_ROWS[device.type]
 
-        def read_and_encode(chunk: list[Entry | Skipped]) -> Encoded:
-            return self._encoded(read_chunk(chunk, options, digests=True), device)
+        def encoded(part: Part) -> Part:
+            return part._replace(rows=part.rows.encoded(self.model, device))
 
+        size = _BATCH_ROWS[device.type]
+        job = entries, self.options, self.workers, size
         if device.type == "cpu":
-            return in_workers(read_and_encode, entries, options, self.workers, size)
-        batches = stream(entries, options, self.workers, size, digests=True)
-        return (self._encoded(batch, device) for batch in batches)
+            return in_workers(lambda chunk: encoded(self._read(chunk)), *job)
+        batches = chunks(in_workers(self._read, *job), math.inf, Part.size, size)
+        return (encoded(Part.cat(parts)) for parts in batches)
 
-    def _encoded(self, batch: Batch, device: torch.device) -> Encoded:
-        texts = list(map(metadata_text, batch.metadata))
-        rows = Rows.encode(self.model, batch.contours.to(device), batch.ids, texts)
+    def _read(self, chunk: list[Entry | Skipped]) -> Part:
+        batch = read_chunk(chunk, self.options, digests=True)
+        rows = Rows.of(batch.contours, batch.ids, [*map(metadata_text, batch.metadata)])
         summary = Summary(several_objects=batch.several_objects, skipped=batch.skipped)
-        return Encoded(batch.receipts, rows, summary)
+        return Part(batch.receipts, rows, summary)
 
 
 def ingest(
@@ -81,9 +93,9 @@ def ingest(
         if read + part.unchanged or part.skipped:
             progress(read + part.unchanged, part.skipped)
 
-    def commit(group: list[Encoded]) -> tuple[Summary, list[Receipt]]:
-        receipts = [receipt for part in group for receipt in part.receipts]
-        return files.commit(receipts, Rows.cat([part.rows for part in group])), receipts
+    def commit(group: list[Part]) -> tuple[Summary, list[Receipt]]:
+        receipts, rows, _ = Part.cat(group)
+        return files.commit(receipts, rows), receipts
 
     def finish(done: Summary, receipts: list[Receipt]) -> None:
         files.close(receipts)
@@ -104,11 +116,9 @@ def ingest(
     return summary
 
 
-def _groups(
-    parts: Iterator[Encoded], report: Callable[[Summary, int], None]
-) -> Iterator[list[Encoded]]:
+def _groups(parts: Iterator[Part], report: Callable[[Summary, int], None]) -> Iterator[list[Part]]:
     """What goes into each commit. Nothing overlaps the last one, so they grow with the job."""
-    group: list[Encoded] = []
+    group: list[Part] = []
     rows, before, started = 0, 0, time.monotonic()
     for part in parts:
         report(part.summary, len(part.rows.ids))
@@ -122,7 +132,7 @@ def _groups(
         yield group
 
 
-def _shared(entries: Iterator[Entry | Skipped], encoder: Encoder, team: Team) -> Iterator[Encoded]:
+def _shared(entries: Iterator[Entry | Skipped], encoder: Encoder, team: Team) -> Iterator[Part]:
     """Deals chunks to the ranks, round by round, and yields their results in the entries' order."""
     cut = chunks(entries, _CHUNK_ENTRIES, size_of, _CHUNK_BYTES)
     for dealt in chunks(cut, _CHUNKS_A_ROUND * team.size):
@@ -131,5 +141,5 @@ def _shared(entries: Iterator[Entry | Skipped], encoder: Encoder, team: Team) ->
             yield from parts
 
 
-def _encode_hand(team: Team, encoder: Encoder, hand: list[list[Entry | Skipped]]) -> list[Encoded]:
+def _encode_hand(team: Team, encoder: Encoder, hand: list[list[Entry | Skipped]]) -> list[Part]:
     return list(encoder.encode((entry for chunk in hand for entry in chunk), team.device))

@@ -19,12 +19,14 @@ class Rows(NamedTuple):
     shapes: Shapes
 
     @classmethod
-    def encode(
-        cls, model: Model, contours: Contours, ids: Sequence[Id], metadata: list[str | None]
-    ) -> Self:
-        """Works on the contours' device; only the bytes to be stored leave it."""
-        shapes = model.embedding.encode(Shapes.of(contours)).to("cpu")
-        return cls(ids, metadata, measures_of(contours), shapes)
+    def of(cls, contours: Contours, ids: Sequence[Id], metadata: list[str | None]) -> Self:
+        """Their shapes are still on the contours' device, and have no codes."""
+        return cls(ids, metadata, measures_of(contours), Shapes.of(contours))
+
+    def encoded(self, model: Model, device: torch.device | None = None) -> Self:
+        """Works on `device`, or where the shapes are; only the bytes to be stored leave it."""
+        shapes = self.shapes if device is None else self.shapes.to(device)
+        return self._replace(shapes=model.embedding.encode(shapes).to("cpu"))
 
     @classmethod
     def cat(cls, pieces: Sequence[Self]) -> Self:
