@@ -148,7 +148,7 @@ def _check_masks(masks: Tensor, first: int, side: str, logits: bool) -> None:
         advice = "for logits, use ShapeLoss(logits=True)"
         raise InputError(
             f"the {side}s run from {low:.3g} to {high:.3g}, but soft masks run from 0 to 1; "
-            + (advice if side == "prediction" else "pass targets > 0")
+            + (advice if side == "prediction" else "pass them second, as targets > 0")
         )
 
 

@@ -1,5 +1,6 @@
 import math
 import runpy
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -265,7 +266,8 @@ def train_as(rank, folder):
     dist.destroy_process_group()
 
 
-def test_two_ranks_get_the_gradient_of_the_whole_batch(tmp_path):
+def test_two_ranks_get_the_gradient_of_the_whole_batch(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
     torch.multiprocessing.spawn(train_as, (tmp_path,), 2)
     alone, (images, targets) = network(), batch()
     ShapeLoss(logits=True)(alone(images), targets).backward()
