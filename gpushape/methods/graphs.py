@@ -78,12 +78,10 @@ def warn_of_gradients(caller: str, *given: Any) -> None:
 
 
 def _warn(caller: str) -> None:
-    packages = (
-        frame.f_globals.get("__name__", "").split(".")[0] for frame, _ in walk_stack(currentframe())
-    )
-    ours = takewhile({"gpushape", "torch"}.__contains__, packages)
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(currentframe()))
+    inner = takewhile(lambda module: module.startswith(("gpushape.", "torch.")), modules)
     warnings.warn(
         f"{caller} has no gradient, so it adds nothing to a loss. To train with, use "
         "gpushape.ShapeLoss. To measure, pass shapes.detach() or call it under torch.no_grad().",
-        stacklevel=1 + len(list(ours)),
+        stacklevel=1 + len(list(inner)),  # the user's line
     )

@@ -6,27 +6,15 @@ from typing import Any, Literal, Unpack, cast, get_args
 import torch
 from torch import Tensor, nn
 
-from gpushape.compute.devices import cpu_for_mps, off_mps
+from gpushape.compute.devices import cpu_for_mps
 from gpushape.descriptors.harmonics import Arcs
 from gpushape.errors import InputError
 from gpushape.geometry.arrays import (
-    Array,
-    as_arrays,
-    as_tensor,
     batch_axes,
-    foreground,
     is_outline,
-    refuse_channels_last,
 )
-from gpushape.geometry.boundaries import (
-    contour_boundaries,
-    joined,
-    mask_boundaries,
-    outline_boundaries,
-)
-from gpushape.geometry.contours import Polygons
-from gpushape.io.label_masks import label_rows
-from gpushape.io.memory import AnyShapes, are_arrays, contours_of, listed
+from gpushape.io.memory import AnyShapes, listed
+from gpushape.io.soft import boundaries_of, stacks_of, target_boundaries
 from gpushape.matching.phases import mismatch
 from gpushape.methods.graphs import as_operator, capturing, eagerly, result_axes
 from gpushape.methods.paired import check_pairs
@@ -34,13 +22,11 @@ from gpushape.options import Flags, Invariance, check_choice
 
 Reduction = Literal["mean", "sum", "none"]
 
-_OVERSHOOT = 0.25  # beyond 0 and 1, as far as bicubic resizing takes a probability
-
 
 class ShapeLoss(nn.Module):
     """How far each predicted outline or soft mask is from its target's shape, with gradients.
 
-    It is 0 for equal shapes and about 0.2 for unrelated ones, and ignores what `pairwise` does.
+    It is 0 for equal shapes and about 0.3 for unrelated ones, and takes `pairwise`'s flags.
     Predicted masks hold probabilities, or with `logits=True` logits. Targets are of any kind.
 
     >>> logits = (masks * 4.0 - 2).requires_grad_()
@@ -77,7 +63,7 @@ class ShapeLoss(nn.Module):
 def _losses(
     predictions: Tensor | Sequence[Tensor], targets: AnyShapes, logits: bool, invariance: Invariance
 ) -> Tensor:
-    stacks = _stacks(predictions)
+    stacks = stacks_of(predictions)
     if stacks is None:
         raise InputError(
             f"predictions must be a tensor or a list of them, not a {type(predictions).__name__}; "
@@ -85,71 +71,20 @@ def _losses(
         )
     if not stacks:
         return torch.zeros(0, requires_grad=True)
-    shapes = _boundaries(stacks, "prediction", logits, invariance.outer_only)
-    wanted = _target_boundaries(targets := listed(targets), invariance.outer_only).to(shapes.device)
+    shapes = boundaries_of(stacks, "prediction", logits, invariance.outer_only)
+    wanted = target_boundaries(targets := listed(targets), invariance.outer_only).to(shapes.device)
     check_pairs(axes := batch_axes(predictions, len(shapes)), batch_axes(targets, len(wanted)))
 
     found, expected = shapes.counts > 0, wanted.counts > 0
     if len(found):
         losses = mismatch(Arcs.of(shapes), Arcs.of(wanted), invariance) * (found & expected)
-    else:
-        losses = shapes.values.values.real
+    else:  # an FFT takes no empty batch
+        losses = stacks[0].sum((1, 2))
     if (unmatched := found != expected).any():
         # With no boundary to compare, a mask is told to fill or to empty itself.
         filled = torch.cat([_filled(stack, logits) for stack in stacks])
         losses = losses + unmatched * (1 + (filled - expected.double()).abs())
     return losses.to(_at_least_float32(stacks[0])).view(axes)
-
-
-def _stacks(shapes: Any) -> list[Tensor] | None:
-    """Arrays as stacks [B,H,W] or [B,P,2] that keep their gradients; None for other kinds."""
-
-    def attached(array: Array, rows: Tensor) -> Tensor:
-        tracked = isinstance(array, Tensor) and array.requires_grad
-        return off_mps(array).as_subclass(Tensor).reshape(rows.shape) if tracked else rows
-
-    if isinstance(shapes, Array):
-        refuse_channels_last(shapes)
-        return [attached(shapes, as_tensor(as_arrays(shapes)))]
-    if are_arrays(shapes):
-        singles = zip(shapes, as_arrays(shapes), strict=True)
-        return [attached(shape, single[None]) for shape, single in singles]
-    return None
-
-
-def _target_boundaries(targets: AnyShapes, outer_only: bool) -> Polygons:
-    if stacks := _stacks(targets):
-        return _boundaries(stacks, "target", False, outer_only)
-    return contour_boundaries(contours_of(targets, margin=False), outer_only)
-
-
-def _boundaries(stacks: list[Tensor], side: str, logits: bool, outer_only: bool) -> Polygons:
-    def boundaries(first: int, stack: Tensor) -> Polygons:
-        if is_outline(stack):
-            return outline_boundaries(stack, first)
-        _check_masks(stack.detach(), first, side, logits)
-        return mask_boundaries(stack, 0 if logits else 0.5, outer_only)
-
-    return joined([boundaries(first, stack) for first, stack in enumerate(stacks)])
-
-
-def _check_masks(masks: Tensor, first: int, side: str, logits: bool) -> None:
-    if not (masks.is_floating_point() and masks.numel()):
-        if labelled := label_rows(masks):
-            raise InputError(
-                f"{side} {first + labelled[0]} is a label image; pass a mask for each class, as "
-                "one_hot(labels, C).movedim(-1, 1) gives, or labels > 0 to make them one"
-            )
-        return
-    low, high = torch.stack(masks.aminmax()).tolist()
-    if not low <= high:
-        foreground(masks, first)  # names the one with NaN
-    if not logits and (low < -_OVERSHOOT or high > 1 + _OVERSHOOT):
-        advice = "for logits, use ShapeLoss(logits=True)"
-        raise InputError(
-            f"the {side}s run from {low:.3g} to {high:.3g}, but soft masks run from 0 to 1; "
-            + (advice if side == "prediction" else "pass them second, as targets > 0")
-        )
 
 
 def _filled(stack: Tensor, logits: bool) -> Tensor:
@@ -183,11 +118,8 @@ def _losses_and_slopes(
 
 
 def _like_losses(predictions: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
-    dtype = _at_least_float32(predictions)
-    sizes = result_axes(predictions), predictions.shape
-    return predictions.new_empty(sizes[0], dtype=dtype), predictions.new_empty(
-        sizes[1], dtype=dtype
-    )
+    slopes = predictions.new_empty(predictions.shape, dtype=_at_least_float32(predictions))
+    return slopes.new_empty(result_axes(predictions)), slopes
 
 
 def _keep_slopes(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
