@@ -37,9 +37,8 @@ def search(setup: Setup, folder: Path) -> Iterator[Row]:
             for seed in range(len(index) // step, count // step):
                 index.add(gpushape.generate(step, seed))
             yield from fast(setup, index, queries)
-            # Of a million, the tenth with the nearest codes is compared: all would take an hour.
-            asked, share = (100, 1) if count < largest else (50, 0.096)
-            yield from accurate(setup, index, queries[:asked], share)
+            # Of a million, the tenth with the nearest codes is compared: all would take too long.
+            yield from accurate(setup, index, queries[:100], 1 if count < largest else 0.096)
             for method in ("fast", "accurate"):
                 yield singly(setup, index, queries[:21], method)
 
@@ -75,7 +74,7 @@ def fast(setup: Setup, index: gpushape.ShapeIndex, queries: Tensor) -> Iterator[
     stored, asked = index.vectors().cpu(), gpushape.ShapeEncoder()(queries)
     exact = faiss.knn(asked.numpy(), stored.numpy(), 10, faiss.METRIC_INNER_PRODUCT)[1]
     best = torch.from_numpy(exact)
-    ours = measure(lambda: index.search(vectors=asked), setup.device)
+    ours = measure(lambda: index.search_vectors(asked), setup.device)
     figure = f"{ours.rate(len(asked))}, recall {recall(torch.tensor(ours.result.ids), best):.3f}"
     trials = list(faiss_trials(stored, asked, best))
     for least in FAISS_RECALLS:

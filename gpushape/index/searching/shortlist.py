@@ -17,7 +17,8 @@ from gpushape.index.searching.scan import Ranking
 
 FIRST = 64  # candidates in the first round, and at least in each later one
 WHOLE = 256  # a pool this small is not worth choosing from
-MISSES = 0.002  # the search ends when it expects to have missed this share of the matches
+MISSES = 0.0015  # the search ends when it expects to have missed this share of the matches
+_CROWDED = 5000  # in a larger pool the chances are too low, and less is tolerated in proportion
 _RIDGE = 0.5
 _TREND_GAIN = 2  # so that the ridge hardly holds back what corrects the trends
 
@@ -40,7 +41,7 @@ def shortlist(pool: Pool, score: Callable[[Tensor, Tensor], Tensor], first: int,
         if (count := count + chosen.shape[1]) >= most:
             break
         chances = _log_chances(pool, distances[asking], count, k)
-        unsure = chances.logsumexp(1) > math.log(MISSES * k)
+        unsure = chances.logsumexp(1) > math.log(MISSES * k * min(1, _CROWDED / width))
         more = min(-(-count // (2 * FIRST)) * FIRST, most - count)
         asking, chosen = asking[unsure], chances[unsure].topk(more, sorted=False).indices
         pool = pool if len(asking) == len(unsure) else pool[unsure]
