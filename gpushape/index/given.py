@@ -9,11 +9,6 @@ import torch
 
 from gpushape.errors import InputError
 from gpushape.geometry import Contours
-from gpushape.index.ids import Ids as Ids
-from gpushape.index.ids import as_id as as_id
-from gpushape.index.ids import as_ids as as_ids
-from gpushape.index.ids import distinct_ids as distinct_ids
-from gpushape.index.ids import typed_ids as typed_ids
 from gpushape.io import Sources
 from gpushape.io.memory import AnyShapes
 from gpushape.io.placement import stored_form
