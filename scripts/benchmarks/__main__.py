@@ -18,6 +18,7 @@ GROUPS = [
     "geometry",
     "matching",
     "interfaces",
+    "training",
     "indexing",
     "searching",
     "readers",

@@ -15,7 +15,17 @@ from sets import Sets
 
 import gpushape
 
-PARTS = ["angular", "morphology", "methods", "whole", "sizes", "scoreboard", "audit", "agreement"]
+PARTS = [
+    "angular",
+    "morphology",
+    "methods",
+    "whole",
+    "sizes",
+    "training",
+    "scoreboard",
+    "audit",
+    "agreement",
+]
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("parts", nargs="*", choices=[*PARTS, []])
