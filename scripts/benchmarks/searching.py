@@ -71,8 +71,10 @@ def true_nearest(index: gpushape.ShapeIndex, queries: Tensor, share: float) -> T
 
 def fast(setup: Setup, index: gpushape.ShapeIndex, queries: Tensor) -> Iterator[Row]:
     """Both sides are given the same vectors. gpushape also looks up each match's id and fields."""
-    stored, asked = index.vectors().cpu(), gpushape.ShapeEncoder()(queries)
-    exact = faiss.knn(asked.numpy(), stored.numpy(), 10, faiss.METRIC_INNER_PRODUCT)[1]
+    with gpushape.ShapeIndex(None, setup.device) as own:
+        own.add(queries)
+        stored, asked = index.vectors(), own.vectors()
+    exact = faiss.knn(asked.numpy(), stored.numpy(), 10)[1]
     best = torch.from_numpy(exact)
     ours = measure(lambda: index.search_vectors(asked), setup.device)
     figure = f"{ours.rate(len(asked))}, recall {recall(torch.tensor(ours.result.ids), best):.3f}"
@@ -94,7 +96,7 @@ def faiss_trials(
     cells = 1 << round(len(stored) ** 0.5).bit_length()
     for kind in ("Flat", "PQ64x4fs,RFlat", f"IVF{cells},SQ8", f"IVF{cells},PQ64x4fs,RFlat"):
         begun = time.perf_counter()
-        peer = faiss.index_factory(stored.shape[1], kind, faiss.METRIC_INNER_PRODUCT)
+        peer = faiss.index_factory(stored.shape[1], kind)
         peer.train(stored[:: max(1, len(stored) // (50 * cells))].contiguous().numpy())
         peer.add(stored.numpy())
         name = f"{kind}, built in {duration(time.perf_counter() - begun)}"
