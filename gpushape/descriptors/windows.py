@@ -23,7 +23,7 @@ from gpushape.options import Invariance
 
 # In steps. A piece's scale is not known, so it has every length that a whole shape's could be.
 WHOLE_LENGTHS = (22.0, 33.0, 50.0, 75.0)
-PIECE_LENGTHS = tuple(20 * 1.08**n for n in range(30))
+PIECE_LENGTHS = tuple(21 * 1.13**n for n in range(18))
 
 CELLS, BOX = (
     12,
@@ -83,14 +83,11 @@ class Windows(Columns):
         return replace(self, codes=torch.cat([self.codes[:, : 2 * HARMONICS], cues], 1))
 
 
-ALPHA = 1.0
-
-
 def basis() -> Tensor:
     """[MEANS,HARMONICS]: cosines, weighted so that they describe directions more than places."""
     orders = torch.arange(1, HARMONICS + 1, dtype=torch.float32, device="cpu")
     along = (torch.arange(MEANS, dtype=torch.float32, device="cpu") + 0.5) / MEANS
-    return (math.pi * along[:, None] * orders).cos() * orders**ALPHA
+    return (math.pi * along[:, None] * orders).cos() * orders
 
 
 @accelerated("windows", lambda points, sizes, lengths: 8e-8 * len(points) * len(lengths), ("cpu",))

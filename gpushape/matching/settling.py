@@ -5,7 +5,7 @@ has H poses. Gaps and directions are measured where the points were given, so po
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 import torch.nn.functional as F
@@ -68,6 +68,11 @@ class Gaps(NamedTuple):
     tangents: Tensor  # complex: the edge's direction
 
 
+def _seconds(mirrored: Tensor, _: Tensor, __: Tensor, probes: Probes, *rest: Any) -> float:
+    return 3e-7 * mirrored.numel() * len(probes) * len(rest[-1])
+
+
+@accelerated("settling", _seconds, ("cpu",))
 def settle(
     mirrored: Tensor,
     factors: Tensor,

@@ -4,15 +4,15 @@ import torch
 from torch import Tensor
 
 from gpushape.compute.dispatch import accelerated
-from gpushape.descriptors.windows import ROUNDING
+from gpushape.descriptors.windows import ROUNDING, Windows
 from gpushape.matching.nearest import KEY_BITS, merge_nearest
 
-_WHOLE_VOTE = 1 << 16  # votes are integers, so that their sums are the same on every device
+_RESOLUTION = 1 << 20  # votes are integers, so that the order of adding them does not matter
 
 
-@accelerated("votes", lambda queries, codes, *_: 3e-10 * len(queries) * len(codes), ("cpu",))
+@accelerated("votes", lambda queries, codes, *_: 4e-9 * len(queries) * len(codes), ("cpu",))
 def merge_windows(queries: Tensor, codes: Tensor, keys: Tensor, best: Tensor, k: int) -> Tensor:
-    """`merge_nearest` for windows' codes, which are so short that its CPU kernel is slow."""
+    """`merge_nearest` for windows' codes, which are short enough for a kernel of their own."""
     return merge_nearest(queries, codes, keys, best, k)
 
 
@@ -22,16 +22,17 @@ def nearest_window(queries: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
     return _split(merge_windows(queries, codes, rows, rows.new_empty(len(queries), 0), 1)[:, 0])
 
 
-def elected(nearest: Tensor, count: int) -> Tensor:
+def elected(windows: Windows, nearest: Tensor, count: int) -> Tensor:
     """From each window's matches [W,K], the keys with most votes, up to so many.
 
-    A vote counts by its lead over the window's last match, so a window that fits anything has none.
+    A vote counts by the window's size, by the match's nearness, and by its lead over the last
+    match, so a window that fits anything has no say.
     """
     squares, keys = _split(nearest)
     squares = squares.double() + ROUNDING
-    votes = ((squares[:, -1:] / squares).log().square() * _WHOLE_VOTE).long()
+    votes = (squares[:, -1:] / squares).log() / squares * windows.axes.abs()[:, None]
     keys, places = keys.flatten().unique(return_inverse=True)
-    tally = torch.zeros_like(keys).index_add_(0, places, votes.flatten())
+    tally = torch.zeros_like(keys).index_add_(0, places, (votes * _RESOLUTION).long().flatten())
     return keys[tally.argsort(descending=True, stable=True)[:count]]
 
 

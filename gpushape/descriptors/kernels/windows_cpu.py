@@ -1,16 +1,19 @@
 """Windows on the CPU: one ring at a time, with the arithmetic running across its windows."""
 
 import math
+from typing import Any
 
 import numba
 import numpy as np
 import torch
-from numpy import float32
+from numpy import float32, int32
 from torch import Tensor
 
+from gpushape.compute.lanes import cast, filled, load, sqrt, store
 from gpushape.descriptors.windows import BOX, CELLS, HARMONICS, LEVEL, MEANS, SCALE, WIDTH, basis
 
 Array = np.ndarray
+WORDS = WIDTH // 4
 LANES = 64  # windows that are coded together
 
 compiled = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract"})
@@ -21,20 +24,19 @@ def cut_windows(points: Tensor, sizes: Tensor, lengths: Tensor) -> tuple[Tensor,
     codes, rings = np.empty((room, WIDTH), np.int8), np.empty(room, np.int64)
     centres, axes = np.empty((2, room), np.complex64)
     given = points.contiguous().numpy(), sizes.numpy(), lengths.double().numpy()
-    count = _cut(*given, basis().numpy(), codes, centres, axes, rings)
+    count = _cut(*given, basis().numpy(), codes.view(int32), centres, axes, rings)
     return tuple(torch.from_numpy(column[:count]) for column in (codes, centres, axes, rings))
 
 
 @compiled
 def _cut(
     points: Array, sizes: Array, lengths: Array, basis: Array,
-    codes: Array, centres: Array, axes: Array, rings: Array,
+    words: Array, centres: Array, axes: Array, rings: Array,
 ) -> int:  # fmt: skip
     table = np.zeros((3 * sizes.max() + 1, 4))  # three laps: the sum so far, and the point
     most = int(CELLS * sizes.max() / lengths.min()) + 3 * BOX + 4
     x, y, bends, middles = np.empty(most), np.empty(most), np.empty(most), np.empty(most)
     means = np.zeros((2, MEANS, LANES), float32)
-    harmonics = np.empty((2 * HARMONICS, LANES), float32)
     first = found = 0
     for ring, size in enumerate(sizes):
         _tabulate(points[first : first + size], table)
@@ -51,8 +53,8 @@ def _cut(
                 rings[found] = ring
                 found += 1
                 if found % LANES == 0:
-                    _code(means, basis, harmonics, codes, axes, found - LANES, found)
-    _code(means, basis, harmonics, codes, axes, found - found % LANES, found)
+                    _code(means, basis, words, axes, found - LANES, found)
+    _code(means, basis, words, axes, found - found % LANES, found)
     return found
 
 
@@ -99,7 +101,7 @@ def _find_extremes(bends: Array, count: int, middles: Array) -> np.uint64:
     return found
 
 
-@compiled
+@numba.njit(inline="always")
 def _take_means(table: Array, start: float, width: float, means: Array, lane: int) -> complex:
     """Fills a lane of `means`, and returns their own mean."""
     first_x, first_y = x, y = _integral(table, start)
@@ -112,32 +114,38 @@ def _take_means(table: Array, start: float, width: float, means: Array, lane: in
 
 
 @compiled
-def _code(
-    means: Array, basis: Array, harmonics: Array, codes: Array, axes: Array, start: int, stop: int
-) -> None:
-    sizes, cos, sin = np.zeros(LANES, float32), np.empty(LANES, float32), np.empty(LANES, float32)
-    harmonics[:] = 0
+def _code(means: Array, basis: Array, words: Array, axes: Array, start: int, stop: int) -> None:
+    """Fills these rows of `axes`, and of `words`, which are the codes seen as int32."""
+    harmonics, packed = np.empty((2 * HARMONICS, LANES), float32), np.zeros((WORDS, LANES), int32)
+    squares = filled(float32(1e-30), LANES)
     for column in range(2 * HARMONICS):
-        sums = harmonics[column]
+        sums = filled(float32(0), LANES)
         for i in range(MEANS):
-            row, weight = means[column & 1, i], basis[i, column >> 1]
-            for lane in range(len(sums)):
-                sums[lane] += row[lane] * weight
-        for lane in range(len(sums)):
-            sizes[lane] += sums[lane] * sums[lane]
-    for lane in range(stop - start):
-        x, y, size = harmonics[0, lane], harmonics[1, lane], math.sqrt(sizes[lane])
-        norm = math.sqrt(x * x + y * y) + float32(1e-15)
-        axes[start + lane] = complex(x / norm * size, y / norm * size)
-        scale = float32(SCALE) / (norm * (size + float32(1e-15)))
-        cos[lane], sin[lane] = x * scale, y * scale
+            row = load(means, ((column & 1) * MEANS + i) * LANES, LANES)
+            sums = sums + row * basis[i, column >> 1]
+        store(harmonics, column * LANES, sums)
+        squares = squares + sums * sums
+    x, y = load(harmonics, 0, LANES), load(harmonics, LANES, LANES)
+    norms, sizes = sqrt(x * x + y * y + float32(1e-30)), sqrt(squares)
+    cos, sin = x / norms * SCALE / sizes, y / norms * SCALE / sizes
+    store(harmonics, 0, x / norms * sizes)
+    store(harmonics, LANES, y / norms * sizes)
     for order in range(HARMONICS):
-        xs, ys = harmonics[2 * order], harmonics[2 * order + 1]
-        for lane in range(stop - start):
-            x, y = xs[lane], ys[lane]
-            xs[lane] = np.rint(x * cos[lane] + y * sin[lane])
-            ys[lane] = np.rint(y * cos[lane] - x * sin[lane])
+        if order:
+            x, y = (
+                load(harmonics, 2 * order * LANES, LANES),
+                load(harmonics, (2 * order + 1) * LANES, LANES),
+            )
+        pair = _byte(x * cos + y * sin) | _byte(y * cos - x * sin) << 8
+        at = (order >> 1) * LANES
+        store(packed, at, load(packed, at, LANES) | pair << 16 * (order & 1))
     for lane in range(stop - start):
-        code = codes[start + lane]
-        for column in range(WIDTH):
-            code[column] = np.int32(harmonics[column, lane]) if column < 2 * HARMONICS else 0
+        window = np.uint64(start + lane)
+        axes[window] = complex(harmonics[0, lane], harmonics[1, lane])
+        for word in range(WORDS):
+            words[window, word] = packed[word, lane]
+
+
+@numba.njit(inline="always")
+def _byte(values: Any) -> Any:
+    return cast(values + float32(128.5), int32) ^ 128

@@ -1,20 +1,23 @@
-"""Nearest windows on the CPU: a block of queries stays in registers while the codes go by."""
+"""Nearest windows on the CPU: a block of queries stays in registers while the codes go by.
+
+A code's merit for a query is their product, less half the code's squared norm.
+"""
 
 from typing import Any
 
 import numba
 import numpy as np
 import torch
-from numpy import int32
+from numpy import int32, uint64
 from torch import Tensor
 
-from gpushape.compute.lanes import add_dots, count_of, filled, load, shifted_norm, store
+from gpushape.compute.lanes import add_dots, aligned, count_of, filled, load, shifted_norm, store
 from gpushape.descriptors.windows import WIDTH
 from gpushape.matching.nearest import KEY_BITS, NO_MATCH
 
 Array = np.ndarray
 LANES = 32  # queries in a block
-WORDS = WIDTH // 4
+WORDS, SCREEN = WIDTH // 4, 4  # of four columns each
 RUN = 16  # codes that are passed over together
 CACHED = 32 * RUN  # codes that every block sees before the next are read
 
@@ -35,61 +38,66 @@ def merge_windows(queries: Tensor, codes: Tensor, keys: Tensor, best: Tensor, k:
 def _merge(
     queries: Array, blocks: Array, codes: Array, words: Array, keys: Array, best: Array
 ) -> None:
-    """A code's merit is its product with the query, less half its squared norm."""
-    needed = np.full(len(blocks) * LANES, 1 << 30, int32)  # the least merit that could be kept
+    # Row 0 is for the first columns alone, which rule out most codes, and row 1 is for all.
+    norms, offsets = np.empty((2, len(queries)), int32), np.empty((2, CACHED), int32)
+    needed = np.full((2, len(blocks) * LANES), 1 << 30, int32)  # the least merit that could be kept
     for query in range(len(queries)):
-        needed[query] = _least_merit(queries, query, best)
-    starts, merits = np.empty(CACHED, int32), np.empty(LANES, int32)
+        norms[0, query] = shifted_norm(queries[query, : 4 * SCREEN], 0)
+        norms[1, query] = shifted_norm(queries[query], 0)
+        _tighten(needed, norms, best, query)
+    merits = aligned(LANES, int32)
     for first in range(0, len(codes), CACHED):
-        last = min(first + CACHED, len(codes))
-        for row in range(first, last):
-            starts[row - first] = -(shifted_norm(codes[row], 256) >> 1)
+        count = min(CACHED, len(codes) - first)
+        for row in range(count):
+            offsets[0, row] = -shifted_norm(codes[first + row, : 4 * SCREEN], 256)
+            offsets[1, row] = -shifted_norm(codes[first + row], 256)
         for block in range(len(blocks)):
             at = block * LANES
-            for start in range(first, last, RUN):
-                stop = min(start + RUN, last)
-                top = _best_merits(blocks, block, words, starts, first, start, stop)
-                excess = top - load(needed, at, LANES)
-                if not count_of(excess > -1):
+            for start in range(0, count, RUN):
+                rows = range(uint64(start), uint64(min(start + RUN, count)))
+                top = filled(int32(-(1 << 29)), LANES)
+                for row in rows:
+                    top = max(
+                        top,
+                        _merits(blocks, block, words, uint64(first) + row, offsets[0, row], SCREEN),
+                    )
+                if not count_of(top > load(needed, at, LANES) - 1):
                     continue
-                store(merits, 0, excess)
-                for query in range(at, at + LANES):
-                    if merits[query - at] >= 0:
-                        _offer(queries, np.uint64(query), codes, keys, start, stop, best)
-                        needed[query] = _least_merit(queries, query, best)
+                for row in rows:
+                    whole = _merits(
+                        blocks, block, words, uint64(first) + row, offsets[1, row], WORDS
+                    )
+                    if not count_of(whole > load(needed, needed.shape[1] + at, LANES) - 1):
+                        continue
+                    store(merits, 0, whole)
+                    for query in range(uint64(at), uint64(at + LANES)):
+                        merit = merits[query % uint64(LANES)]
+                        if merit >= needed[1, query]:
+                            square = norms[1, query] - 2 * merit + (offsets[1, row] & 1)
+                            _insert(best, query, square << KEY_BITS | keys[uint64(first) + row])
+                            _tighten(needed, norms, best, query)
 
 
 @numba.njit(inline="always")
-def _best_merits(
-    blocks: Array, block: int, words: Array, starts: Array, first: int, start: int, stop: int
-) -> Any:
-    top = filled(int32(-(1 << 29)), LANES)
-    for row in range(start, stop):
-        sums = filled(starts[np.uint64(row - first)], LANES)
-        for word in range(WORDS):
-            ours = load(blocks, (block * WORDS + word) * LANES, LANES)
-            sums = add_dots(sums, ours, filled(words[np.uint64(row), word], LANES))
-        top = max(top, sums)
-    return top
+def _merits(blocks: Array, block: int, words: Array, row: Any, offset: int, depth: int) -> Any:
+    sums = filled(int32((offset + 1) >> 1), LANES)
+    for word in range(depth):
+        ours = load(blocks, (block * WORDS + word) * LANES, LANES)
+        sums = add_dots(sums, ours, filled(words[row, word], LANES))
+    return sums
 
 
 @numba.njit(inline="always")
-def _least_merit(queries: Array, query: int, best: Array) -> int:
-    return (shifted_norm(queries[query], 0) - (best[query, -1] >> KEY_BITS)) >> 1
+def _tighten(needed: Array, norms: Array, best: Array, query: Any) -> None:
+    for depth in range(2):
+        needed[depth, query] = (norms[depth, query] - (best[query, -1] >> KEY_BITS)) >> 1
 
 
 @numba.njit(inline="always")
-def _offer(
-    queries: Array, query: np.uint64, codes: Array, keys: Array, start: int, stop: int, best: Array
-) -> None:
-    for row in range(np.uint64(start), np.uint64(stop)):
-        square = int32(0)
-        for column in range(WIDTH):
-            apart = int32(queries[query, column] - codes[row, column])
-            square = int32(square + int32(apart * apart))
-        match, place = np.int64(square) << KEY_BITS | keys[row], best.shape[1] - 1
-        if match < best[query, place]:
-            while place and best[query, place - 1] > match:
-                best[query, place] = best[query, place - 1]
-                place -= 1
-            best[query, place] = match
+def _insert(best: Array, query: Any, match: int) -> None:
+    place = best.shape[1] - 1
+    if match < best[query, place]:
+        while place and best[query, place - 1] > match:
+            best[query, place] = best[query, place - 1]
+            place -= 1
+        best[query, place] = match
