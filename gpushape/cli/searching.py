@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from gpushape.index.storage.records import Id
     from gpushape.io import Batch
 
-COLUMNS = ("query", "rank", "id", "distance")
-
 
 def search(
     index: a.IndexPath,
