@@ -12,6 +12,7 @@ from torch import Tensor
 from gpushape.compute.dispatch import accelerated
 from gpushape.compute.tiling import map_tiles
 from gpushape.geometry.angles import TURN, cross, direction, dot
+from gpushape.geometry.sampling import sample_rings
 
 MARGIN_POINTS = 1000
 SPANS = (2, 3, 5, 8)  # in those points, from an angle's corner to its ends
@@ -19,17 +20,26 @@ STRIDE = 2  # between corners
 BINS = 20
 WIDEST = 1.6  # of the signed square root of an angle
 VOTE_BITS = 8  # a vote is split between two bins, in 2**8 shares
+SHARE = STRIDE / (MARGIN_POINTS << VOTE_BITS)  # one of those, among all of a histogram's
 PRECISION = 1 << 24  # the product of two straight arms, as an integer
+
+
+@accelerated("margin", lambda vertices, bounds, stride: 1.5e-4 * len(bounds), ("cpu",))
+def sample_with_margins(
+    vertices: Tensor, bounds: Tensor, stride: int
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """As `sample_rings`, with every so many of the margin's points, and then the margins."""
+    samples, area, perimeter = sample_rings(vertices, bounds, MARGIN_POINTS)
+    return samples[:, ::stride].contiguous(), area, perimeter, margins(samples, perimeter)
 
 
 def margins(points: Tensor, perimeter: Tensor) -> Tensor:
     """Even points float64 [B,1000,2] -> int8 [B,80]: root histograms, whatever the pose."""
     unit = (MARGIN_POINTS / 4 / perimeter).nan_to_num(posinf=0)  # smoothing multiplies by 4
-    votes = margin_votes(points, unit).double() * (STRIDE / (MARGIN_POINTS << VOTE_BITS))
+    votes = margin_votes(points, unit).double() * SHARE
     return votes.sqrt_().mul_(127).round_().to(torch.int8).flatten(1)
 
 
-@accelerated("margin", lambda points, _: 6e-5 * len(points), ("cpu",))
 def margin_votes(points: Tensor, unit: Tensor) -> Tensor:
     """int32 [B,spans,BINS], given the factor [B] that makes a smoothed step 1 long."""
     corners = torch.arange(0, MARGIN_POINTS, STRIDE, device=points.device)

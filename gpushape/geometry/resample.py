@@ -11,7 +11,7 @@ from gpushape.compute.tiling import parallel_tiles
 from gpushape.errors import InputError
 from gpushape.geometry.arrays import ArrayLike, Arrays, as_arrays, device_of
 from gpushape.geometry.contours import POINTS, Contours
-from gpushape.geometry.margin import MARGIN_POINTS, margins
+from gpushape.geometry.margin import MARGIN_POINTS, sample_with_margins
 from gpushape.geometry.rings import Found, no_rings, sample_others
 from gpushape.geometry.sampling import sample_rings
 
@@ -60,12 +60,12 @@ def _sampled(vertices: Ragged[Tensor], points: int, margin: bool) -> Contours:
 def sample_main(vertices: Ragged[Tensor], points: int, margin: bool) -> Contours:
     """A run of vertices for each shape -> its main ring, as if that were all of it."""
     given, fine = (vertices.values, vertices.bounds()), None
+    stride, rest = divmod(MARGIN_POINTS, points)
     if margin:
-        samples, area, perimeter = sample_rings(*given, MARGIN_POINTS)
-        fine = margins(samples, perimeter)
-    if margin and MARGIN_POINTS % points == 0:
-        samples = samples[:, :: MARGIN_POINTS // points].contiguous()
-    else:
+        samples, area, perimeter, fine = sample_with_margins(
+            *given, MARGIN_POINTS if rest else stride
+        )
+    if rest or not margin:
         samples, area, perimeter = sample_rings(*given, points)
     valid, others = area > 0, no_rings(len(area), area.device)
     measures = torch.zeros_like(others.counts), valid.long(), torch.zeros_like(valid)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from gpushape.compute.columns import Columns
+from gpushape.compute.dispatch import accelerated
 from gpushape.compute.ragged import Ragged, spread
 from gpushape.compute.tiling import tile_results
 from gpushape.geometry.contours import POINTS, Polygons
@@ -18,8 +19,9 @@ from gpushape.geometry.sampling import sample_rings
 
 NOISE = 200  # a ring that encloses this many times less than the main one is a speck or a pinhole
 MOST_RINGS = 255  # the largest are kept
-_POINT_BUDGET = 256  # beyond it, points spread farther apart than on the main ring
-_FEWEST_POINTS = 8
+POINT_BUDGET = 256  # beyond it, points spread farther apart than on the main ring
+FEWEST_POINTS = 8
+ROUNDING = 0.4863  # of a ring's number of points: off centre, where regular figures would tie
 _LONGEST_STEP = 125
 
 
@@ -83,6 +85,11 @@ def sample_others(found: Found, perimeter: Tensor) -> Polygons:
     """Each shape's rings, largest first, with points as far apart as on its main ring [B]."""
     if not len(found.shape):
         return no_rings(len(perimeter), perimeter.device)
+    return spaced_rings(perimeter, found)
+
+
+@accelerated("rings", lambda perimeter, found: 1e-5 * len(found.shape), ("cpu",))
+def spaced_rings(perimeter: Tensor, found: Found) -> Polygons:
     order = found.area.abs().argsort(descending=True, stable=True)
     order = order[found.shape[order].argsort(stable=True)]
     counts = found.shape.bincount(minlength=len(perimeter))
@@ -95,10 +102,9 @@ def sample_others(found: Found, perimeter: Tensor) -> Polygons:
         shape, rings = shapes.rows(), shapes.values
         dense, _, length = sample_rings(rings.values, rings.bounds(), POINTS)
         total = torch.zeros_like(perimeter[tile]).index_add_(0, shape, length)
-        spacing = (perimeter[tile] / POINTS).maximum(total / _POINT_BUDGET)[shape]
-        # In fours, so that a square gets the same points whichever corner is its start. The
-        # rounding is off centre, where regular figures would tie.
-        sizes = ((length / (4 * spacing) + 0.4863).long() * 4).clamp(_FEWEST_POINTS, POINTS)
+        spacing = (perimeter[tile] / POINTS).maximum(total / POINT_BUDGET)[shape]
+        # In fours, so that a square gets the same points whichever corner is its start.
+        sizes = ((length / (4 * spacing) + ROUNDING).long() * 4).clamp(FEWEST_POINTS, POINTS)
         ring, place = spread(sizes)
         along, size = place * POINTS * heading[tile].values[ring], sizes[ring]
         before, past = along // size, (along % size).double() / size
