@@ -1,3 +1,5 @@
+from dataclasses import asdict
+
 import numpy as np
 import pytest
 import torch
@@ -70,3 +72,13 @@ def test_kernel_and_definition_round_to_the_same_lattice(reference):
         found = Shapes.of(contours)
     expected = reference(Shapes.of, contours)
     torch.testing.assert_close((found.steps, found.frame), (expected.steps, expected.frame))
+
+
+@pytest.mark.parametrize("points", [7, 200, 1000, 1500])
+def test_kernel_and_definition_agree_on_any_number_of_points(device, reference, points):
+    rng = np.random.default_rng(points)
+    outlines = [rng.normal(size=(n, 2)).repeat(rng.integers(1, 3, n), 0) for n in range(3, 40)]
+    outlines += [np.zeros((0, 2)), np.ones((4, 2)), *generate(10).double().numpy()]
+    found = resample([torch.from_numpy(outline).to(device) for outline in outlines], points)
+    expected = reference(resample, outlines, points)
+    torch.testing.assert_close(asdict(found.to("cpu")), asdict(expected))

@@ -66,7 +66,7 @@ def test_they_paint_their_masks_within_a_margin():
         assert np.array_equal(crop, mask[top : rows.stop + 1, left : columns.stop + 1])
 
 
-def test_numbers_of_every_length_are_expanded():
+def test_numbers_of_every_length_are_expanded(backend):
     lengths = [0, 1, 31, 32, 1023, 5, 40_000, 2, 1 << 20, 7, 1 << 26, 3, 16, 15]
     size = [1, sum(lengths)]
     text = coco.frPyObjects({"counts": lengths, "size": size}, *size)["counts"].decode()
@@ -74,12 +74,12 @@ def test_numbers_of_every_length_are_expanded():
 
 
 @pytest.mark.parametrize("text", ["", "0P", "0 4", "0é", "0\ud800", "PPPPPPP04"])
-def test_damaged_text_is_refused(text):
+def test_damaged_text_is_refused(backend, text):
     with pytest.raises(InputError, match="damaged"):
         runs.parse(text, [2, 2])
 
 
 @pytest.mark.parametrize("counts", ["05", "05O", [], [1, 2], [5, -1]])
-def test_runs_must_add_up(counts):
+def test_runs_must_add_up(backend, counts):
     with pytest.raises(InputError, match="add up"):
         runs.parse(counts, [2, 2])

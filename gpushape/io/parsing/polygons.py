@@ -1,16 +1,15 @@
 """From a record's polygons to items: mended, united, and rid of noise as masks are."""
 
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import shapely
 
-from gpushape.compute.dispatch import NUMBA_PRICE, repays
 from gpushape.errors import InputError
 from gpushape.geometry.rings import NOISE
 from gpushape.io.items import Item
+from gpushape.io.parsing.kernels import once_repaid
 from gpushape.io.parsing.tangles import refuse_tangle
 from gpushape.options import Objects
 
@@ -93,16 +92,8 @@ def bounds_if_clear(points: np.ndarray, gap: float) -> tuple[float, float, float
 
     None says nothing: the ring may be as clear, and the kernel not yet worth loading.
     """
-    if len(points) > _SHORT_RING or not repays("clearance", 0, NUMBA_PRICE):
-        return None
-    return _kernel()(np.ascontiguousarray(points), float(gap))
-
-
-@cache
-def _kernel() -> Callable[..., Any]:
-    from gpushape.io.parsing.kernels import clearance_cpu
-
-    return clearance_cpu.bounds_if_clear
+    kernel = once_repaid("clearance") if len(points) <= _SHORT_RING else None
+    return kernel.bounds_if_clear(np.ascontiguousarray(points), float(gap)) if kernel else None
 
 
 def as_ring(points: np.ndarray) -> shapely.LinearRing:

@@ -10,13 +10,14 @@ import numpy as np
 
 from gpushape.errors import InputError
 from gpushape.io.limits import MAX_PIXELS, check_limit
+from gpushape.io.parsing.kernels import once_repaid
 
 # A character holds five bits, lowest first, and a sixth that says whether more follow. The highest
 # bit of a number's last character is its sign.
 _LAST, _MORE, _FOREIGN = b"\0", b"\1", b"\2"
 _KINDS = _FOREIGN * 48 + _LAST * 32 + _MORE * 32 + _FOREIGN * 144
 _DIGITS = bytes([*[0] * 48, *range(16), *range(240, 256), *range(32), *[0] * 144])
-_MOST_DIGITS = 7
+MOST_DIGITS = 7
 
 
 class Runs(NamedTuple):
@@ -47,7 +48,7 @@ def parse(counts: Any, size: Any) -> Runs:
             check_limit(height * width, MAX_PIXELS, "pixels")
         case _:
             raise InputError("its run lengths lack a size of [height, width]")
-    lengths = _expand(counts) if isinstance(counts, str) else _listed(counts)
+    lengths = _compressed(counts) if isinstance(counts, str) else _listed(counts)
     ends = lengths.cumsum()
     # Without their signs, negative lengths are the longest of all.
     if not len(ends) or ends[-1] != height * width or lengths.view(np.uint64).max() > MAX_PIXELS:
@@ -65,11 +66,17 @@ def _listed(counts: Any) -> np.ndarray:
     return np.array(counts, np.int64)
 
 
-def _expand(text: str) -> np.ndarray:
-    codes = text.encode(errors="surrogatepass")
-    kinds = codes.translate(_KINDS)
-    if not kinds.endswith(_LAST) or _FOREIGN in kinds or _MORE * _MOST_DIGITS in kinds:
+def _compressed(text: str) -> np.ndarray:
+    codes, kernel = text.encode(errors="surrogatepass"), once_repaid("runs")
+    if (lengths := kernel.expand(codes) if kernel else expand(codes)) is None:
         raise InputError("its compressed run lengths are damaged")
+    return lengths
+
+
+def expand(codes: bytes) -> np.ndarray | None:
+    kinds = codes.translate(_KINDS)
+    if not kinds.endswith(_LAST) or _FOREIGN in kinds or _MORE * MOST_DIGITS in kinds:
+        return None
     digits, more = np.frombuffer(codes.translate(_DIGITS), np.int8), np.frombuffer(kinds, np.bool_)
     last = (~more).nonzero()[0]
     lengths, longer = digits[last].astype(np.int64), more[last - 1].nonzero()[0]
