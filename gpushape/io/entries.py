@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import cached_property, partial
-from operator import attrgetter
 from typing import IO, Any, NamedTuple
 
 from gpushape.compute.chunks import chunks
@@ -104,8 +103,8 @@ class Opened(Entry):
         if self.size > _KEPT_BYTES:
             return walk
         with collection_paused():
-            kept = next(chunks(walk(), math.inf, attrgetter("size"), _KEPT_BYTES), [])
-        is_all = sum(record.size for record in kept) < _KEPT_BYTES  # if gzipped, it may not be
+            kept = next(chunks(walk(), math.inf, _length, _KEPT_BYTES), [])
+        is_all = sum(map(_length, kept)) < _KEPT_BYTES  # if gzipped, it may not be
         return kept.copy if is_all else walk
 
     @cached_property
@@ -118,3 +117,7 @@ class Opened(Entry):
         with closing(records):  # type: ignore[type-var]
             wanted = (r for r in records if r.array != "images" and isinstance(r.value, dict))
             return next(wanted, Record("", {}, 0))
+
+
+def _length(record: Record) -> int:
+    return record.size + 1  # an empty object has no size, and yet takes memory

@@ -69,7 +69,8 @@ def _pictures(entry: Entry | None, id: str) -> Iterator[Picture]:
 
 
 def _as_image(values: np.ndarray) -> Image.Image:
-    plain = values.dtype in (np.bool_, np.uint8, np.uint16)
+    """Floats are shown stretched over their range, which small labels and deep pictures need."""
+    plain = values.dtype == np.bool_ or (values.dtype == np.uint8 and values.max() > 127)
     return Image.fromarray(values if plain else values.astype(np.float32))
 
 

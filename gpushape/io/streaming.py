@@ -22,7 +22,7 @@ T = TypeVar("T")
 _SHORT_CHUNK, _LONG_CHUNK = 64, 256  # entries
 _CHUNK_BYTES = PARCEL_BYTES
 _CARRIED_BYTES = 48 << 20  # of records that wait for workers; parsed, they weigh many times more
-_LARGE_JOB = 32  # times its first chunk: a guess, for one that is worth workers
+_LARGE_JOB = 2048  # shapes: a guess, for one that is worth workers
 
 
 def stream(
@@ -58,13 +58,16 @@ def in_workers(
     first = deque(next(chunks(rest, 2 * workers, _carried_bytes, _CARRIED_BYTES), ()))
     is_heavy = sum(map(_carried_bytes, first)) >= _CARRIED_BYTES
     workers = workers if is_heavy else len(first) // 2  # two chunks each repay starting them
+    opening: list[T] = []
+    if workers > 1 and (records := sum(map(_records_in, first[0]))) > 1:  # a lone file may be huge
+        # Forks inherit the kernels that this loads, which each would otherwise load again.
+        with to_be_repeated(-(-_LARGE_JOB // records)):
+            opening.append(work(first.popleft()))
     every = chain((first.popleft() for _ in range(len(first))), rest)  # it lets go of them
     if workers < 2:
         yield from map(work, every)
         return
-    # Forks inherit the kernels that the first chunk loads, which each would otherwise load again.
-    with to_be_repeated(_LARGE_JOB):
-        opening = [work(next(every))]
+    # The caller gets nothing before the fork, lest it start threads.
     for result in map_in_pool(work, every, workers, _carried_bytes, _CARRIED_BYTES):
         yield from (*opening, result)
         opening = []
@@ -88,6 +91,10 @@ def read_chunk(entries: list[Entry | Skipped], options: ReadOptions, digests: bo
 
 def size_of(entry: Entry | Skipped) -> int:
     return entry.size if isinstance(entry, Entry) else 0
+
+
+def _records_in(entry: Entry | Skipped) -> int:
+    return len(entry.rows) if isinstance(entry, Entry) and entry.rows else 1
 
 
 def _carried_bytes(entries: list[Entry | Skipped]) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 _BLOCK = tarfile.BLOCKSIZE
-# A short name, then the size, the checksum and the kind. It has no link's target and no prefix.
+# A short name without a prefix, the size, the checksum, and the kind: a file, or a pax extension.
 _USUAL = re.compile(
     rb"(?=([^\0]{1,99})\0).{124}([0-7]{11})[\0 ].{12}([0-7]{6})\0 ([0x]).{100}ustar.{83}\0",
     re.DOTALL,

@@ -18,7 +18,7 @@ _GREY, _RGB, _PALETTE, _RGBA = 0, 2, 3, 6
 _BITS = {_GREY: (1, 8, 16), _PALETTE: (1, 2, 4, 8), _RGB: (8,), _RGBA: (8,)}
 _KINDS = {_GREY: "mono", _RGB: "rgb", _RGBA: "rgba"}
 # Transparency, animation, orientation and a figure's mark are left to Pillow.
-_TELLING = re.compile(rb"tRNS|acTL|eXIf|(tEXt|iTXt|zTXt)(?is:.{0,40}(exif|xmp|matplotlib))")
+_TELLING = re.compile(rb"tRNS|acTL|eXIf|(tEXt|iTXt|zTXt)(?is:.{0,200}(exif|xmp|matplotlib))")
 
 
 def decoded(file: IO[bytes]) -> Image.Image | np.ndarray | None:
