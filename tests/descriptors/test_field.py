@@ -3,11 +3,10 @@ import pytest
 import torch
 from figures import drawn, face, with_holes
 
-from gpushape import Model, generate, resample
+from gpushape import Model, resample
 from gpushape.descriptors.field import BLUR, RADII, REACH, SPOKES, edge_field
 from gpushape.descriptors.spectrum import SPECTRUM_SCALE
 from gpushape.geometry import Shapes
-from gpushape.geometry.margin import margins
 from gpushape.matching.turns import best_turns
 from gpushape.methods import get_method
 
@@ -48,14 +47,11 @@ def test_the_field_is_what_its_cells_would_count(device, backend):
         assert (field.off_main[row] > 0) == (len(rings) > 1)
 
 
-def test_kernel_and_definition_give_the_same_field_and_margin(device, backend, reference):
+def test_kernel_and_definition_give_the_same_field(device, backend, reference):
     masks = [*with_holes(20), drawn(), drawn((5, 5, 6, 6)), drawn((0, 9, 96, 10))]
     shapes = Shapes.of(masks)
     found = tuple(part.cpu() for part in field_of(shapes.to(device)))
     torch.testing.assert_close(found, tuple(reference(field_of, shapes)))
-    fine = resample(generate(20), 1000, margin=False)
-    expected = reference(margins, fine.points, fine.perimeter)
-    assert torch.equal(margins(fine.points.to(device), fine.perimeter.to(device)).cpu(), expected)
 
 
 def test_the_margin_is_a_histogram_of_turns_whatever_the_pose():

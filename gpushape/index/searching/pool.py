@@ -45,21 +45,10 @@ class Pool(Columns):
         def rows_of(stored: Tensor, tile: slice) -> Tensor:
             return stored.index_select(0, places[tile].flatten()).unflatten(0, places[tile].shape)
 
-        def compared(
-            compare: Callable[[Tensor, Tensor], Tensor],
-            own: Tensor,
-            column: str,
-        ) -> Tensor:
-            stored, row_bytes = (
-                gallery.gather(distinct, attrgetter(f"stored.shapes.{column}")),
-                4096 * places.shape[1],
-            )
-            return map_tiles(
-                lambda tile: compare(own[tile], rows_of(stored, tile)),
-                len(own),
-                row_bytes,
-                own.device,
-            )
+        def compared(compare: Callable[..., Tensor], own: Tensor, column: str) -> Tensor:
+            stored = gallery.gather(distinct, attrgetter(f"stored.shapes.{column}"))
+            size = len(own), 4096 * places.shape[1], own.device
+            return map_tiles(lambda tile: compare(own[tile], rows_of(stored, tile)), *size)
 
         typical = nearest.distances[:, _TYPICAL]
         trends = [_SLOPE * logarithms(nearest.distances, typical)]
@@ -67,10 +56,8 @@ class Pool(Columns):
         if poses is not None and not (wanted.upright or coder.invariance.outer_only):
             at_best_turn = partial(rough_turn_distances, mirror=wanted.mirror)
             apart = compared(at_best_turn, poses, "codes.pose")
-            trends = [
-                (1 - _POSE_SHARE) * trends[0],
-                _POSE_SHARE * _SLOPE * logarithms(apart, typical),
-            ]
+            trends[0] *= 1 - _POSE_SHARE
+            trends.append(_POSE_SHARE * _SLOPE * logarithms(apart, typical))
         if "margin" in method.sees and model.margin and queries.margin is not None:
             own, sharpness = margin_codes(queries, model.margin)
             alike = compared(model.margin.cosines, own, "margin")

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gpushape.compute.columns import Columns
 from gpushape.compute.tiling import parallel_tiles, tiled
 from gpushape.errors import InputError
 from gpushape.geometry import Shapes
@@ -29,6 +30,7 @@ DEFAULT_K = 10
 NEIGHBOURHOOD = 150  # how many shapes LCDP diffuses over for a query
 _SPARE = 32  # all pairs may be found by products, whose rounding could reorder the last few
 _FIRST_RADIUS_K = 32
+_USUAL_GROWTH = 3  # of a shortlist, beyond its first round
 
 
 @dataclass(frozen=True)
@@ -140,33 +142,38 @@ def _scan(team: Team, gallery: Gallery, plan: Plan, queries: Shapes, count: int)
 def _refine(
     team: Team, gallery: Gallery, plan: Plan, queries: Shapes, found: Ranking, k: int
 ) -> Ranking:
-    if not len(queries) or (plan.first_stage == "codes" and not plan.rerank):
-        return Ranking(found.distances[:, :k], found.keys[:, :k])
-    own, width = plan.method.describe(plan.usable(queries)), found.keys.shape[1]
-    first = plan.first_scored(k)
-    grows = plan.adapts and width > max(first, WHOLE)
-    descriptions = plan.descriptions(gallery)
-    if plan.first_stage != "codes":
-        shared = descriptions.keeping(found.keys, len(queries) * (3 * first if grows else width))
+    if len(queries) and (plan.first_stage != "codes" or plan.rerank):
+        own = plan.method.describe(plan.usable(queries))
+        if plan.first_stage != "codes":
+            found = _rescored(gallery, plan, queries, own, found, k)
+        if plan.rerank:
+            found = _reranked(gallery, plan, own, found)
+    return Ranking(found.distances[:, :k], found.keys[:, :k])
 
-    def refine(rows: slice) -> Ranking:
+
+def _rescored(
+    gallery: Gallery, plan: Plan, queries: Shapes, own: Columns, found: Ranking, k: int
+) -> Ranking:
+    first, width = plan.first_scored(k), found.keys.shape[1]
+    grows = plan.adapts and width > max(first, WHOLE)
+    uses = len(queries) * (_USUAL_GROWTH * first if grows else width)
+    scores = plan.descriptions(gallery).keeping(found.keys, uses).scores
+
+    def rescore(rows: slice) -> Ranking:
         some, nearest = own[rows], found[rows]
         if not grows:
-            return Ranking.best(shared.scores(some, nearest.keys), nearest.keys, plan.kept(k))
+            return Ranking.best(scores(some, nearest.keys), nearest.keys, plan.kept(k))
         pool = Pool.of(nearest, queries[rows], gallery, plan.method, plan.model)
-        scored = shortlist(pool, lambda asking, keys: shared.scores(some[asking], keys), first, k)
+        scored = shortlist(pool, lambda asking, keys: scores(some[asking], keys), first, k)
         return Ranking.best(scored.distances, scored.keys, plan.kept(k))
 
-    if plan.first_stage != "codes":
-        query_bytes = 192 * width + DESCRIBED_BYTES * FIRST // 2
-        found = Ranking.cat(parallel_tiles(refine, len(queries), query_bytes, queries.device, 1))
-    if plan.rerank:
-        keys = widened(gallery, plan.coder, found.keys, plan.allowed)
-        theirs, rows = descriptions.of(keys)
-        graphs = torch.cat(
-            [torch.arange(len(own), device=rows.device)[:, None], rows + len(own)], 1
-        )
-        distances = rerank(plan.method, own.cat([own, theirs]), graphs)
-        distances, order = distances.sort(dim=1, stable=True)
-        found = Ranking(distances, keys.gather(1, order))
-    return Ranking(found.distances[:, :k], found.keys[:, :k])
+    query_bytes = 192 * width + DESCRIBED_BYTES * FIRST // 2
+    return Ranking.cat(parallel_tiles(rescore, len(queries), query_bytes, queries.device, fewest=1))
+
+
+def _reranked(gallery: Gallery, plan: Plan, own: Columns, found: Ranking) -> Ranking:
+    keys = widened(gallery, plan.coder, found.keys, plan.allowed)
+    theirs, rows = plan.descriptions(gallery).of(keys)
+    graphs = torch.cat([torch.arange(len(own), device=rows.device)[:, None], rows + len(own)], 1)
+    distances, order = rerank(plan.method, own.cat([own, theirs]), graphs).sort(dim=1, stable=True)
+    return Ranking(distances, keys.gather(1, order))

@@ -1,5 +1,7 @@
 """Nearest codes on the CPU: queries along the vector lanes, each with a heap that bounds it."""
 
+from typing import Any
+
 import numba
 import numpy as np
 import torch
@@ -35,13 +37,12 @@ def merge_nearest(queries: Tensor, codes: Tensor, keys: Tensor, best: Tensor, k:
     heaps[:, 0, width - best.shape[1] :] = best.numpy()[:, ::-1]  # descending order is a heap
     height, length = -(-groups // threads) * LANES, -(-len(codes) // shares)
 
+    scan = _scan if len(asked) > _FEW else _scan_singly
+
     def run(task: slice) -> None:
         band, share = divmod(task.start, shares)
-        rows, own = (
-            slice(band * height, (band + 1) * height),
-            slice(share * length, (share + 1) * length),
-        )
-        scan = _scan if len(asked) > _FEW else _scan_singly
+        rows = slice(band * height, (band + 1) * height)
+        own = slice(share * length, (share + 1) * length)
         scan(asked[rows], stored[own], names[own], heaps[rows], share)
 
     map_in_threads(run, [slice(t, t + 1) for t in range(-(-len(asked) // height) * shares)])
@@ -53,14 +54,10 @@ def merge_nearest(queries: Tensor, codes: Tensor, keys: Tensor, best: Tensor, k:
 @numba.njit(nogil=True, cache=True)
 def _scan(queries: Array, codes: Array, keys: Array, heaps: Array, share: int) -> None:
     """Queries get 128 added to each byte, for `add_dots`; the codes' norms make up for it."""
-    groups, packed = -(-len(queries) // LANES), codes.view(int32)
-    words = packed.shape[1]
+    groups, words = -(-len(queries) // LANES), queries.shape[1] // 4
     lanes, bounds = aligned(groups * words * LANES, int32), aligned(groups * LANES, int32)
-    own_norms, norms, found = (
-        np.empty(len(queries), int32),
-        np.empty(BLOCK, int32),
-        aligned(LANES, int32),
-    )
+    own_norms, norms = np.empty(len(queries), int32), np.empty(BLOCK, int32)
+    packed, found = codes.view(int32), aligned(LANES, int32)
     bounds[:] = -(1 << 31)  # of a distance less the query's norm; spare lanes match nothing
     for query in range(len(queries)):
         group, lane = divmod(query, LANES)
@@ -74,22 +71,7 @@ def _scan(queries: Array, codes: Array, keys: Array, heaps: Array, share: int) -
             norms[code - first] = shifted_norm(codes[code], 256)
         for group in range(groups):
             for start in range(first, last + 1, 4):
-                rows = start, min(start + 1, last), min(start + 2, last), min(start + 3, last)
-                a = b = c = d = filled(int32(0), LANES)
-                for word in range(words):
-                    own = load(lanes, (group * words + word) * LANES, LANES)
-                    a = add_dots(a, own, filled(packed[uint64(rows[0]), word], LANES))
-                    b = add_dots(b, own, filled(packed[uint64(rows[1]), word], LANES))
-                    c = add_dots(c, own, filled(packed[uint64(rows[2]), word], LANES))
-                    d = add_dots(d, own, filled(packed[uint64(rows[3]), word], LANES))
-                a, b = (
-                    norms[uint64(rows[0] - first)] - a - a,
-                    norms[uint64(rows[1] - first)] - b - b,
-                )
-                c, d = (
-                    norms[uint64(rows[2] - first)] - c - c,
-                    norms[uint64(rows[3] - first)] - d - d,
-                )
+                a, b, c, d = _measure(lanes, group, packed, norms, start, last)
                 bound = load(bounds, group * LANES, LANES)
                 if count_of(min(min(a, b), min(c, d)) > bound) == LANES:
                     continue
@@ -102,6 +84,23 @@ def _scan(queries: Array, codes: Array, keys: Array, heaps: Array, share: int) -
                             squared = found[query % LANES] + own_norms[query]
                             bounds[query] = _offer(heaps[query, share], squared, keys[code])
                             bounds[query] -= own_norms[query]
+
+
+@numba.njit(inline="always")
+def _measure(lanes: Array, group: int, codes: Array, norms: Array, start: int, last: int) -> Any:
+    """From a group of queries to four codes: squared distances, less the queries' norms."""
+    i, j = uint64(start), uint64(min(start + 1, last))
+    k, m = uint64(min(start + 2, last)), uint64(min(start + 3, last))
+    a = b = c = d = filled(int32(0), LANES)
+    for word in range(codes.shape[1]):
+        own = load(lanes, (group * codes.shape[1] + word) * LANES, LANES)
+        a = add_dots(a, own, filled(codes[i, word], LANES))
+        b = add_dots(b, own, filled(codes[j, word], LANES))
+        c = add_dots(c, own, filled(codes[k, word], LANES))
+        d = add_dots(d, own, filled(codes[m, word], LANES))
+    size = uint64(BLOCK)
+    a, b = norms[i % size] - a - a, norms[j % size] - b - b
+    return a, b, norms[k % size] - c - c, norms[m % size] - d - d
 
 
 @numba.njit(nogil=True, cache=True)
