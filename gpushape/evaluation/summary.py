@@ -24,8 +24,9 @@ from gpushape.methods.classifier import Verdicts, cross_validated
 from gpushape.methods.fast import Fast
 from gpushape.methods.labels import Labels, as_labels, labelled, numbered, sample_classes
 from gpushape.methods.model import ModelLike, as_model
+from gpushape.methods.pairwise import check_reranking
 from gpushape.methods.polling import Examples, Traits
-from gpushape.options import Flags, Rerank, check_choice
+from gpushape.options import Flags, Rerank
 from gpushape.tables import Table, Tabular
 
 MOST_SHAPES = 10_000  # larger collections are sampled
@@ -91,9 +92,7 @@ def evaluate(
     rows = rows[classes[rows].bincount()[classes[rows]] > 1]  # sampling may leave one of a class
     rows, classes = members[rows], classes[rows]
     groups = rows if group_by is None else _groups(group_by, len(contours), rows)
-    check_choice("rerank", rerank, ("lcdp", None))
-    if neighbours is not None and not (rerank and neighbours >= 1):
-        raise InputError(f"neighbours needs rerank, and must be at least 1, not {neighbours}")
+    check_reranking(rerank, neighbours)
     distances = pairwise(contours[rows], None, method, model=model, **flags)
     chosen, learned = get_method(method, model, **flags), as_model(model)
     traits = Traits.of(Shapes.of(contours[rows]), Fast.before(chosen, learned.embedding), learned)

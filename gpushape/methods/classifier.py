@@ -14,7 +14,7 @@ from gpushape.matching.cells import nearest_rows, sample
 from gpushape.methods.polling import POLLED, Examples, Poll
 
 FOLDS = 10
-FALSE_ALARMS = 0.01  # the share of ordinary shapes that are called novel
+FALSE_ALARMS = 0.02  # the share of ordinary shapes that are called novel
 _TRIALS = 1000  # examples that are held out to calibrate on
 _DOUBT = 3.0  # how far the weights are expected to lie from their defaults
 _STEADYING = 5  # examples at the general spread that are added to each class
@@ -93,7 +93,7 @@ def _likeliest(
 class Classifier:
     examples: Examples
     judge: Judge
-    reach: Tensor  # float32 [classes]: a shape farther than this from a class's examples is novel
+    reach: Tensor  # float32 [classes]: by its nearest example's class, a stranger shape is novel
 
     @classmethod
     def trained(cls, examples: Examples, groups: Tensor, between: Between) -> Self:
@@ -110,25 +110,23 @@ class Classifier:
         tried = tried[sample(len(tried), _TRIALS).to(tried.device)]
         poll, truth = held_out(examples, folds, tried, between), classes[tried]
         judge = Judge.fitted(poll[fair[tried]], truth[fair[tried]], count)
-        return cls(
-            examples, judge, _reach(poll.distances[:, 0], classes[poll.nearest[:, 0]], count)
-        )
+        return cls(examples, judge, _reach(poll.strangeness, classes[poll.nearest[:, 0]], count))
 
     def __call__(self, poll: Poll) -> tuple[Verdicts, Tensor]:
         """Also which queries are novel. Their confidence fades as they lie farther out."""
         reach = self.reach[self.examples.classes[poll.nearest[:, 0]]]
-        verdicts, novel = self.judge(poll), poll.distances[:, 0] > reach
-        fading = (reach / poll.distances[:, 0]).square().where(novel, 1)
+        verdicts, novel = self.judge(poll), poll.strangeness > reach
+        fading = (reach / poll.strangeness).square().where(novel, 1)
         return verdicts._replace(confidence=verdicts.confidence * fading), novel
 
 
-def _reach(distances: Tensor, classes: Tensor, count: int) -> Tensor:
-    """From held-out shapes' distances [M] to their nearest examples, and those examples' classes.
+def _reach(strangeness: Tensor, classes: Tensor, count: int) -> Tensor:
+    """From held-out shapes' strangeness [M], and the classes of their nearest examples.
 
     Loose classes reach farther than tight ones, by the root of their spread.
     """
-    ease = 0.1 * distances.mean() + 1e-6  # so that near copies are no outliers
-    logs = (distances + ease).log()
+    ease = 0.1 * strangeness.mean() + 1e-6  # so that near copies are no outliers
+    logs = (strangeness + ease).log()
     sums = logs.new_zeros(count).index_add_(0, classes, logs - logs.mean())
     spread = sums / (classes.bincount(minlength=count) + _STEADYING) / 2
     rank = min(len(logs), math.ceil((1 - FALSE_ALARMS) * (len(logs) + 1)))

@@ -58,6 +58,11 @@ class Poll(Columns):
     nearest: Tensor  # int64 [M,SHOWN]: the nearest examples of any class, by the method
     distances: Tensor  # float32 [M,SHOWN]; inf if there are fewer
 
+    @property
+    def strangeness(self) -> Tensor:
+        """[M]: the distance to the nearest example, the more so if no class scores well."""
+        return self.distances[:, 0] * self.scores[..., 0].amax(1).clamp(min=0.05).rsqrt()
+
 
 @dataclass(frozen=True)
 class Examples:

@@ -122,6 +122,7 @@ def test_empty_queries_are_skipped_and_bad_labels_name_the_cause():
         ({"labels": "label", "where": "id<2"}, "needs two classes, but all are 'a'"),
         ({"where": "id>9"}, "no shape to take labels from"),
         ({"labels": {8: "a"}}, "has no id 8"),
+        ({"labels": np.arange(4)}, "dict.zip"),
         ({"ids": [0]}, "either queries or ids"),
     ):
         with pytest.raises(InputError, match=message):

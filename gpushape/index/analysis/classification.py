@@ -101,9 +101,14 @@ class Classing:
         keys = (
             trained.labels.keys[trained.labels.classes < 0] if ids is None else catalogue.keys(ids)
         )
-        runs = (torch.from_numpy(keys[rows]).to(gallery.device) for rows in _runs(len(keys)))
-        polls = [self._poll(trained, gallery.read(run), run) for run in runs]
-        found = self._named(trained, polls, catalogue.ids(keys))
+        wanted = torch.from_numpy(keys).to(gallery.device)
+        is_example, polls = torch.isin(wanted, trained.keys), []
+        for some, is_known in ((wanted[~is_example], False), (wanted[is_example], True)):
+            for run in (some[rows] for rows in _runs(len(some))):
+                own = torch.searchsorted(trained.keys, run) if is_known else None
+                polls.append(self._poll(trained, gallery.read(run), own))
+        back = is_example.byte().argsort(stable=True).argsort()
+        found = self._named(trained, polls and [Poll.cat(polls)[back]], catalogue.ids(keys))
         asked = with_fields(Prediction, found.rows, {"query": catalogue})
         found.shapes = {**asked.shapes, **found.shapes}
         return found
@@ -147,11 +152,10 @@ class Classing:
         return Traits.of(shapes, self.coder, self.snapshot.model)
 
     def _poll(self, trained: _Trained, shapes: Shapes, own: Tensor | None) -> Poll:
+        """Shapes that are examples themselves give their `own` rows, which are left out."""
         examples, traits = trained.classifier.examples, self._traits(shapes)
         near = neighbours_between(traits.codes, examples.traits.codes, POLLED + (own is not None))
-        if own is not None:
-            row = torch.searchsorted(trained.keys, own).clamp_(max=len(trained.keys) - 1)
-            near = near.without(row.where(trained.keys[row] == own, -1))
+        near = near if own is None else near.without(own)
         if not self.method.accepts_codes_of(self.snapshot.model.embedding):
             shapes = uncoded(shapes)
 
@@ -196,5 +200,6 @@ def _fingerprint(source: LabelSource | None) -> object:
     """What changes with the labels. A file or a dict may be edited between calls."""
     if isinstance(source, Mapping):
         return dict(source)
-    file = Path(source or "")
-    return source, file.is_file() and file.read_bytes()
+    if not isinstance(source, str | Path):
+        return None if source is None else object()  # it will be refused
+    return source, Path(source).is_file() and Path(source).read_bytes()

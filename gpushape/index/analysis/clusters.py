@@ -68,7 +68,8 @@ def find_clusters(
 
     # Equal shapes are one node, or they would have no neighbours but each other.
     sees_sides = not (invariance.mirror or invariance.upright)  # which codes do not
-    twins = Twins.of(gallery.read(keys).steps.flatten(1) if sees_sides else codes)
+    steps = [gallery.read(keys).steps.flatten(1)] if sees_sides else []
+    twins = Twins.of(torch.cat([codes, *steps], 1))
     (nodes, kinds), codes = (column.cpu().numpy() for column in twins), twins.distinct(codes)
     if count and count > len(nodes):
         raise InputError(f"cannot make {count:,} clusters of {len(nodes):,} different shapes")

@@ -35,6 +35,11 @@ def stored_labels(
     if isinstance(how, Mapping):
         given = dict(zip(catalogue.keys(as_ids(list(how))).tolist(), how.values(), strict=True))
         return _numbered(keys, list(map(given.get, keys.tolist())), "the given labels")
+    if not isinstance(how, str | Path):
+        raise InputError(
+            f"labels cannot be a {type(how).__name__}; give a field's name, a rule, a CSV file, "
+            "or dict(zip(index.ids(), labels))"
+        )
     if how == "auto":
         some = catalogue.shapes(keys if len(keys) <= _SURVEYED else _sample(keys))
         how = choose_labels([shape.id for shape in some], [shape.fields() for shape in some])
