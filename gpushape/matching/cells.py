@@ -57,8 +57,8 @@ class Cells:
                 for rows, visitors in zip(members, visits, strict=True):
                     if len(rows) and len(who := visitors.nonzero()[:, 0]):
                         own, held = asking.index_select(0, who), found.index_select(0, who)
-                        merged = merge_nearest(own, self.codes[rows], rows, held, k)
-                        found.index_copy_(0, who, merged)
+                        theirs = self.codes.index_select(0, rows)
+                        found.index_copy_(0, who, merge_nearest(own, theirs, rows, held, k))
         distances, rows = unpacked(best)
         if (short := best[:, -1] == NO_MATCH).any():  # its cells held fewer than k
             distances[short], rows[short] = nearest_rows(queries[short], self.codes, k)

@@ -11,6 +11,7 @@ from gpushape.matching.kinship import kinds
 # These were chosen on the public sets, whole and in parts of 18 shapes and more.
 SIZE_PRICE = 0.06  # the share of its links that a group must gain to grow by a factor of e
 CHANCE_PRICE = 0.12  # modularity has 1, which splits the groups of a collection that has few
+LEAK_PRICE = 3  # or a collection without kinds would fall into thousands of chance clumps
 _KIN, _FADES = 17, 4  # the largest kind that is looked for; a link falls by e⁴ across a kind
 _SURVEYED = 1 << 13
 
@@ -95,11 +96,12 @@ class Tree:
 
 
 def _worth(inner: np.ndarray, volume: np.ndarray, whole: float) -> np.ndarray:
-    """The links inside a group, less a price on its size and one on its share of the whole.
+    """The links inside a group, less prices on its size, its share of all, and most links leaving.
 
     The first is the same in a collection of any size, so a large one keeps its small groups.
     """
-    return inner - volume * (CHANCE_PRICE * volume / whole + SIZE_PRICE * np.log(volume))
+    prices = SIZE_PRICE * np.log(volume) + CHANCE_PRICE * volume / whole
+    return inner - volume * prices - LEAK_PRICE * (volume / 2 - inner).clip(min=0)
 
 
 def _mutual_best(links: sparse.csr_array, sizes: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -37,6 +37,8 @@ def run(sets: Sets) -> None:
     table("Clustering", header, (clustering(found, sets) for found in every))
     header = ["Set", "Accuracy", "Calibration error"]
     table("Classifying, in ten folds", header, (folds(found, sets) for found in every))
+    posed = (found for found in every if found.name in ("passiflora", "hearts", "glyphs"))
+    table("The same, upright", header, (folds(found, sets, upright=True) for found in posed))
     header = ["Set", "Accuracy", "Mean confidence", "Calibration error", "False alarms", "Caught"]
     table("Half stored, a fifth of the classes hidden", header, (halves(c, sets) for c in every))
 
@@ -78,8 +80,9 @@ def clustering(found: Collection, sets: Sets) -> list[object]:
     return [found.name, count, *scores, len(results[1].sizes)]
 
 
-def folds(found: Collection, sets: Sets) -> list[object]:
-    scores = evaluate(found.contours.to(sets.device), found.labels, group_by=found.groups)
+def folds(found: Collection, sets: Sets, upright: bool = False) -> list[object]:
+    contours = found.contours.to(sets.device)
+    scores = evaluate(contours, found.labels, group_by=found.groups, upright=upright)
     return [found.name, scores.accuracy, scores.calibration_error]
 
 

@@ -87,3 +87,7 @@ def test_tiny_collections_and_bad_counts():
     for count, message in ((0, "at least 1"), (1.5, "whole number"), (3, "of 2 different shapes")):
         with pytest.raises(InputError, match=message):
             index_of(shapes[[0, 1, 1]]).cluster(count)
+
+
+def test_shapes_of_no_kind_do_not_fall_into_chance_clumps():
+    assert len(index_of(gpushape.generate(3000)).cluster(method="fast").sizes) < 30
