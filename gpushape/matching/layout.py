@@ -10,6 +10,7 @@ from gpushape.matching.cells import sample
 
 _EPOCHS, _REPULSION = 400, 20
 _TIES, _PULLS, _PUSHES = 32, 2, 8  # links drawn for a node; those used in an epoch; strangers
+_STRIDE = 13  # shares no factor with _TIES, so that it visits them all, but out of order
 _SURVEYED = 1 << 14  # codes that give the starting plane
 
 
@@ -25,7 +26,7 @@ def layout(links: sparse.csr_array, codes: Tensor, group: np.ndarray) -> Tensor:
     for epoch, own_shifts in enumerate(shifts.tolist()):
         force = torch.zeros_like(places)
         for tie in range(epoch * _PULLS, (epoch + 1) * _PULLS):
-            gap = places.gather(1, ties[tie * 13 % _TIES].expand(2, -1)).sub_(places)
+            gap = places.gather(1, ties[tie * _STRIDE % _TIES].expand(2, -1)).sub_(places)
             force.addcdiv_(gap, _squared(gap).add_(1), value=2 / _PULLS)
         strangers = places.index_select(1, shuffled).repeat(1, 2)
         for shift in own_shifts:
@@ -56,7 +57,7 @@ def _drawn_ties(links: sparse.csr_array) -> np.ndarray:
 
 
 def _principal_plane(codes: Tensor) -> Tensor:
-    """float32 [2,N] of unit spread. It keeps the map's broad order the same from run to run."""
+    """float32 [2,N] of unit spread. It gives the map its broad order."""
     some = codes[sample(len(codes), _SURVEYED)].double().cpu()
     axes = torch.linalg.eigh(some.T.cov(correction=0)).eigenvectors[:, -2:].flip(1)
     axes = (axes * axes.sum(0).sign()).to(codes.device)

@@ -64,7 +64,7 @@ def test_results_may_be_changed_in_place(index):
     assert torch.equal(index.vectors(), before[1])
 
 
-def test_odd_vectors_and_empty_indexes(index):
+def test_odd_vectors_and_empty_indexes(index, monkeypatch):
     found = index.search_vectors(torch.eye(128)[:2] * torch.tensor([[0], [1]]), 999)
     assert ([len(ids) for ids in found.ids], [skip.id for skip in found.skipped]) == ([0, 118], [0])
     for bad in (np.ones(64), np.ones((1, 1, 128)), np.full(128, np.nan), "text", [[1], [1, 2]]):
@@ -72,6 +72,9 @@ def test_odd_vectors_and_empty_indexes(index):
             index.search_vectors(bad)
     with pytest.raises(InputError, match="at least 1"):
         index.neighbours(0)
+    monkeypatch.setattr("gpushape.index.analysis.graph.MOST_LINKS", 1000)
+    with pytest.raises(InputError, match="over the limit"):
+        index.neighbours(9)
     empty = ShapeIndex()
     assert empty.vectors().shape == empty.vectors([]).shape == (0, 128)
     assert empty.search_vectors(np.ones(128)).ids == [[]]

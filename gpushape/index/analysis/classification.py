@@ -1,6 +1,6 @@
 """Names shapes by the labels of an index."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from torch import Tensor
 from gpushape.compute.tiling import map_tiles
 from gpushape.errors import InputError
 from gpushape.geometry import Shapes
-from gpushape.index.analysis.graph import descriptions_of, scores_between, uncoded
+from gpushape.index.analysis.graph import descriptions_of, runs, scores_among, uncoded
 from gpushape.index.analysis.labels import LabelSource, StoredLabels, stored_labels
 from gpushape.index.results import with_fields
 from gpushape.index.searching.descriptions import Descriptions
@@ -79,14 +79,14 @@ class Classing:
 
     @property
     def descriptions(self) -> Descriptions:
-        return descriptions_of(self.snapshot, self.method, self.snapshot.gallery.device)
+        return descriptions_of(self.snapshot, self.method)
 
     def of_queries(self, queries: Queries) -> Predictions:
         trained, valid = self._trained(), queries.valid.tolist()
         pairs = zip(queries.names, queries.metadata, valid, strict=True)
         asked = [(name, fields) for name, fields, is_shape in pairs if is_shape]
-        runs = (queries.shapes[rows] for rows in _runs(len(asked)))
-        polls = [self._poll(trained, self.coder.attach(shapes), None) for shapes in runs]
+        batches = (queries.shapes[rows] for rows in runs(len(asked), _RUN_ROWS))
+        polls = [self._poll(trained, self.coder.attach(shapes), None) for shapes in batches]
         found = self._named(trained, polls, [name for name, _ in asked])
         found.shapes = {
             "query": {n: table_fields(n, fields) for n, fields in asked},
@@ -104,7 +104,7 @@ class Classing:
         wanted = torch.from_numpy(keys).to(gallery.device)
         is_example, polls = torch.isin(wanted, trained.keys), []
         for some, is_known in ((wanted[~is_example], False), (wanted[is_example], True)):
-            for run in (some[rows] for rows in _runs(len(some))):
+            for run in (some[rows] for rows in runs(len(some), _RUN_ROWS)):
                 own = torch.searchsorted(trained.keys, run) if is_known else None
                 polls.append(self._poll(trained, gallery.read(run), own))
         back = is_example.byte().argsort(stable=True).argsort()
@@ -131,14 +131,14 @@ class Classing:
             raise InputError(f"classifying needs two classes, but all are {labels.names[0]!r}")
         known = labels.classes >= 0
         keys, classes = (torch.from_numpy(c[known]).to(gallery.device) for c in labels[:2])
-        traits = Traits.cat([self._traits(gallery.read(keys[rows])) for rows in _runs(len(keys))])
+        traits = Traits.cat([self._traits(gallery.read(run)) for run in keys.split(_RUN_ROWS)])
         descriptions = self.descriptions.keeping(keys, len(keys))
 
         def all_pairs() -> Tensor:
             return self.method.distances(described := descriptions.of(keys)[0], described)
 
         def between(rows: Tensor, near: Tensor) -> Tensor:
-            return scores_between(descriptions, keys[rows], descriptions, keys[near])
+            return scores_among(descriptions, keys[rows], keys[near])
 
         groups = Twins.of(traits.codes).kinds
         if self.group_by is not None:
@@ -190,10 +190,6 @@ class Classing:
             [[names[number] for number in numbers] for numbers in their_classes],
             poll.distances[:, :shown].tolist(),
         )
-
-
-def _runs(count: int) -> Iterator[slice]:
-    return (slice(start, start + _RUN_ROWS) for start in range(0, count, _RUN_ROWS))
 
 
 def _fingerprint(source: LabelSource | None) -> object:

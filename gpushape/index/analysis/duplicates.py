@@ -8,7 +8,6 @@ Originals are proposed by their codes. Pixels shake the codes of small shapes, s
 round, with originals proposed by their extents.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -19,7 +18,14 @@ from torch import Tensor
 from gpushape.compute.columns import Columns
 from gpushape.errors import InputError
 from gpushape.geometry import Shapes
-from gpushape.index.analysis.graph import DEPTH, coder_of, codes_of, graph_between, graph_within
+from gpushape.index.analysis.graph import (
+    DEPTH,
+    coder_of,
+    codes_of,
+    graph_between,
+    graph_within,
+    runs,
+)
 from gpushape.index.storage.gallery import Gallery
 from gpushape.index.storage.records import Id
 from gpushape.index.storage.snapshot import Snapshot
@@ -94,7 +100,7 @@ def find_within(snapshot: Snapshot, rule: Rule) -> list[Duplicate]:
 
     small, near = small[~np.isin(small.keys.cpu().numpy(), list(links))], None
     if not is_exact(len(small), len(small), small.device):
-        near = neighbours_within(small.codes, DEPTH).rows, torch.zeros_like(small.keys).bool()
+        near = neighbours_within(small.codes, DEPTH).rows, torch.ones_like(small.keys).bool()
     links |= _sweep(rule, _Side(gallery, small), near, {original for original, _ in links.values()})
     return _named(links, snapshot, snapshot)
 
@@ -108,7 +114,7 @@ def find_between(snapshot: Snapshot, reference: Snapshot, rule: Rule) -> list[Du
     device = reference.gallery.device
     ours, our_small = (seen.to(device) for seen in _look(snapshot, rule))
     theirs, their_small = _look(reference, rule)
-    graph = graph_between(snapshot, reference, CANDIDATES, None, rule.invariance)
+    graph = graph_between(snapshot, reference, CANDIDATES, rule.invariance)
     offered = graph.neighbours.to(device)
 
     found = neighbours_between(our_small.codes, their_small.codes, CANDIDATES).rows
@@ -118,11 +124,10 @@ def find_between(snapshot: Snapshot, reference: Snapshot, rule: Rule) -> list[Du
     )
     offered, originals = torch.cat([offered, more], 1), _Side(reference.gallery, theirs)
     links: Links = {}
-    for rows in _runs(len(ours)):
+    for rows in runs(len(ours), _RUN_ROWS):
         copies = _Side(snapshot.gallery, ours[rows])
-        links |= _links(
-            copies, originals, offered[rows], _fits(rule, copies, originals, offered[rows])
-        )
+        fits = _fits(rule, copies, originals, offered[rows])
+        links |= _links(copies, originals, offered[rows], fits)
     return _named(links, snapshot, reference)
 
 
@@ -133,16 +138,12 @@ def _look(snapshot: Snapshot, rule: Rule) -> tuple[_Seen, _Seen]:
         codes_of(snapshot.gallery, coder_of(snapshot, rule.invariance)),
     )
     keys, every, small = torch.from_numpy(gallery.keys()).to(gallery.device), [], []
-    for rows in _runs(len(keys)):
+    for rows in runs(len(keys), _RUN_ROWS):
         shapes = rule.seen(gallery.read(keys[rows]))
         every.append(seen := _Seen(keys[rows], codes[rows], glance(shapes)))
         chosen = is_small(shapes)
         small.append(replace(seen[chosen], codes=extent_codes(shapes[chosen])))
     return _Seen.cat(every), _Seen.cat(small)
-
-
-def _runs(count: int) -> Iterator[slice]:
-    return (slice(start, start + _RUN_ROWS) for start in range(0, count, _RUN_ROWS))
 
 
 def _sweep(rule: Rule, side: _Side, near: tuple[Tensor, Tensor] | None, settled: set[int]) -> Links:
@@ -156,7 +157,7 @@ def _sweep(rule: Rule, side: _Side, near: tuple[Tensor, Tensor] | None, settled:
     is_kept = torch.zeros_like(seen.keys, dtype=torch.bool)
     is_free = ~torch.isin(seen.keys, seen.keys.new_tensor(list(settled)))
     kept, kept_codes, count = torch.empty_like(seen.keys), torch.empty_like(seen.codes), 0
-    for run in _runs(len(seen)):
+    for run in runs(len(seen), _RUN_ROWS):
         rows = torch.arange(run.start, min(run.stop, len(seen)), device=seen.device)
         if count:
             offered, scans = rows.new_full((len(rows), min(CANDIDATES, count)), -1), is_free[run]

@@ -1,5 +1,6 @@
 """Each shape's nearest others: the one graph that every survey of a collection starts from."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 from gpushape.compute.tiling import map_tiles
+from gpushape.errors import InputError
 from gpushape.geometry import Shapes
 from gpushape.index.searching.descriptions import Descriptions
 from gpushape.index.storage.gallery import Allowed, Gallery
@@ -20,6 +22,7 @@ from gpushape.options import DEFAULT_INVARIANCE, Invariance
 
 DEPTH = 16  # neighbours are found at least this deep, so that one graph serves most questions
 RESCORED = 32  # nearest codes, among which another method finds its own nearest
+MOST_LINKS = 10**9  # 12 GB of neighbours and distances
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ def graph_within(
     """
     gallery, coder = snapshot.gallery, coder_of(snapshot, invariance)
     keys = gallery.keys(allowed)
+    if len(keys) * min(k, len(keys)) > MOST_LINKS:
+        raise InputError(f"{len(keys):,} × {k:,} neighbours are over the limit of {MOST_LINKS:,}")
     last_coder, depth, graph = _last.get(gallery, (None, 0, None))
     if not (graph and last_coder == coder and depth >= k and np.array_equal(graph.keys, keys)):
         found = neighbours_within(codes_of(gallery, coder, allowed), depth := max(k, DEPTH))
@@ -64,63 +69,49 @@ def graph_between(
     snapshot: Snapshot,
     reference: Snapshot,
     k: int,
-    allowed: Allowed = None,
-    invariance: Invariance = DEFAULT_INVARIANCE,
+    invariance: Invariance,
 ) -> Graph:
     """The same, among all the shapes of `reference`, and by its model."""
     gallery, coder = snapshot.gallery, coder_of(reference, invariance)
-    keys, theirs = gallery.keys(allowed), codes_of(reference.gallery, coder)
+    keys, theirs = gallery.keys(), codes_of(reference.gallery, coder)
 
     def recode(tile: slice) -> Tensor:
         return coder.codes(uncoded(gallery.read(keys[tile])))
 
     if coder.accepts_codes_of(snapshot.model.embedding):
-        ours = codes_of(gallery, coder, allowed)
+        ours = codes_of(gallery, coder)
     else:
         ours = map_tiles(recode, len(keys), DESCRIBED_BYTES, gallery.device)
     found = neighbours_between(ours, theirs.to(ours.device), k)
     return Graph(keys, reference.gallery.keys(), *found)
 
 
-def rescored(
-    graph: Graph, method: Method, snapshot: Snapshot, reference: Snapshot | None = None
-) -> Graph:
-    """The same neighbours, measured and ordered by `method`. It costs far more than the graph."""
+def rescored(graph: Graph, method: Method, snapshot: Snapshot) -> Graph:
+    """The same neighbours within one index, measured and ordered by `method`. That is costly."""
     if not graph.neighbours.numel():
         return graph
-    keys, among = (
-        torch.from_numpy(k).to(graph.neighbours.device) for k in (graph.keys, graph.among)
-    )
-    candidates = among[graph.neighbours]
-    ours = theirs = descriptions_of(snapshot, method, keys.device)
-    if reference:
-        theirs = descriptions_of(reference, method, keys.device).keeping(
-            candidates, candidates.numel()
-        )
-    else:
-        ours = theirs = ours.keeping(
-            torch.cat([keys, candidates.flatten()]), 2 * candidates.numel()
-        )
-    distances, order = scores_between(ours, keys, theirs, candidates).sort(dim=1, stable=True)
+    device = graph.neighbours.device
+    keys, among = (torch.from_numpy(k).to(device) for k in (graph.keys, graph.among))
+    used = torch.cat([keys[:, None], candidates := among[graph.neighbours]], 1)
+    descriptions = descriptions_of(snapshot, method).keeping(used, used.numel())
+    distances, order = scores_among(descriptions, keys, candidates).sort(dim=1, stable=True)
     return replace(graph, neighbours=graph.neighbours.gather(1, order), distances=distances)
 
 
-def descriptions_of(snapshot: Snapshot, method: Method, device: torch.device) -> Descriptions:
+def descriptions_of(snapshot: Snapshot, method: Method) -> Descriptions:
     def read(keys: Tensor) -> Shapes:
-        shapes = snapshot.gallery.read(keys, device)
+        shapes = snapshot.gallery.read(keys)
         return shapes if method.accepts_codes_of(snapshot.model.embedding) else uncoded(shapes)
 
     return Descriptions(method, read)
 
 
-def scores_between(
-    ours: Descriptions, keys: Tensor, theirs: Descriptions, candidates: Tensor
-) -> Tensor:
-    """Distances [M,K] from each of our `keys` to its own candidates among theirs."""
+def scores_among(descriptions: Descriptions, keys: Tensor, candidates: Tensor) -> Tensor:
+    """Distances [M,K] from each of some stored shapes to its own candidates."""
 
     def score(tile: slice) -> Tensor:
-        described, rows = ours.of(keys[tile])
-        return theirs.scores(described[rows], candidates[tile])
+        described, rows = descriptions.of(keys[tile])
+        return descriptions.scores(described[rows], candidates[tile])
 
     return map_tiles(score, len(keys), DESCRIBED_BYTES, keys.device)
 
@@ -132,8 +123,12 @@ def coder_of(snapshot: Snapshot, invariance: Invariance) -> Fast:
 
 def codes_of(gallery: Gallery, coder: Fast, allowed: Allowed = None) -> Tensor:
     """int8 [N,D], in the order of the keys."""
-    runs = [run.codes.to(gallery.device) for run in gallery.codes(coder, allowed)]
-    return torch.cat(runs or [coder.codes(Shapes.of([])).to(gallery.device)])
+    pieces = [run.codes.to(gallery.device) for run in gallery.codes(coder, allowed)]
+    return torch.cat(pieces or [coder.codes(Shapes.of([])).to(gallery.device)])
+
+
+def runs(count: int, rows: int) -> Iterator[slice]:
+    return (slice(start, start + rows) for start in range(0, count, rows))
 
 
 def uncoded(shapes: Shapes) -> Shapes:

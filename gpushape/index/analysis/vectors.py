@@ -29,8 +29,6 @@ from gpushape.tables import Table, Tabular
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-MOST_LINKS = 10**9  # 12 GB of neighbours and distances
-
 
 @dataclass(frozen=True)
 class NeighbourGraph(Tabular):
@@ -62,9 +60,6 @@ class NeighbourGraph(Tabular):
 
 def neighbour_graph(snapshot: Snapshot, k: int, method: Method, allowed: Allowed) -> NeighbourGraph:
     _check_count(k)
-    count = len(snapshot.gallery.keys(allowed))
-    if count * min(k, count) > MOST_LINKS:
-        raise InputError(f"{count:,} × {k:,} neighbours are more than the limit of {MOST_LINKS:,}")
     if method == coder_of(snapshot, method.invariance):
         graph = graph_within(snapshot, k, allowed, method.invariance)
     else:
