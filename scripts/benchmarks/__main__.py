@@ -23,6 +23,7 @@ GROUPS = [
     "searching",
     "readers",
     "auditing",
+    "grouping",
     "measures",
 ]
 

@@ -24,6 +24,7 @@ PARTS = [
     "training",
     "scoreboard",
     "audit",
+    "grouping",
     "agreement",
 ]
 
