@@ -24,6 +24,7 @@ from gpushape.options import Invariance
 # In steps. A piece's scale is not known, so it has every length that a whole shape's could be.
 WHOLE_LENGTHS = (22.0, 33.0, 50.0, 75.0)
 PIECE_LENGTHS = tuple(21 * 1.13**n for n in range(18))
+STRETCH_LENGTHS = tuple(25 * 1.05**n for n in range(29))  # few of an open stretch's can fit
 
 CELLS, BOX = (
     12,

@@ -15,15 +15,17 @@ from gpushape.matching.settling import Gaps, Probes, slopes
 TOLERANCE = 0.03  # a wider gap counts for nothing
 _FINEST = 0.002  # a narrower gap counts fully
 _PLAIN = 0.003  # a fit that is less firm loses much of its worth
+_SPECK = 3  # pixels: at this radius a fit counts half, since its form is mostly theirs
 _SMOOTHING = 5  # points
 
 
-def fits_of(probes: Probes, gaps: Gaps) -> Tensor:
+def fits_of(probes: Probes, gaps: Gaps, pixel: float) -> Tensor:
     """[N,H], from 0 to 1. A point earns as much each time that its gap halves."""
     squares = _squares(probes, gaps, TOLERANCE) + (finest := (_FINEST / TOLERANCE) ** 2)
     credit = (squares.log() / math.log(finest)).clamp(min=0) * probes.weights
     firmness = _firmness(probes, gaps.tangents, credit)
-    return credit.sum(2).clamp(max=1) * firmness * (firmness.square() + _PLAIN**2).rsqrt()
+    worth = firmness * (firmness.square() + _PLAIN**2).rsqrt() / (1 + (_SPECK * pixel) ** 2)
+    return credit.sum(2).clamp(max=1) * worth
 
 
 def shares_of(probes: Probes, gaps: Gaps, tolerances: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from torch import Tensor
 from gpushape.compute.columns import Columns
 from gpushape.compute.ragged import spread
 from gpushape.compute.tiling import tile_results
-from gpushape.descriptors.windows import PIECE_LENGTHS, ROUNDING, Windows
+from gpushape.descriptors.windows import PIECE_LENGTHS, ROUNDING, STRETCH_LENGTHS, Windows
 from gpushape.geometry import POINTS, Shapes
 from gpushape.geometry.lattice import STEP
 from gpushape.io.partial import FRAME_WIDTH
@@ -69,14 +69,14 @@ class Piece:
     unmirrored: int  # how many windows are its own
     origin: complex  # in the source's coordinates, a point is at origin + unit * point
     unit: complex
-    tolerance: float  # with the blur of its pixels
+    pixel: float  # 0 for an exact outline
     invariance: Invariance
 
     @classmethod
     def of(cls, shape: Shapes, picture: Tensor, invariance: Invariance) -> Self:
         """`picture` [2,2] has the corners of the frame, along which the shape was cut."""
         shape = shape.outer() if invariance.outer_only else shape
-        probes = _probes(shape, picture)
+        probes, is_open = _probes(shape, picture)
         weights = probes.weights / probes.weights.sum().clamp(min=1)
         centre = (weights * probes.points).sum()
         points = probes.points - centre
@@ -84,14 +84,18 @@ class Piece:
         origin, unit = to_complex(shape.frame.view(2, 2))
         origin, unit = origin + unit * centre, unit * radius
 
-        own = Windows.of(shape, PIECE_LENGTHS)
+        own = Windows.of(shape, STRETCH_LENGTHS if is_open else PIECE_LENGTHS)
         own = replace(own, centres=(own.centres - centre) / radius, axes=own.axes / radius)
         sides = [own.cued(unit[None], invariance)]
         sides += [own.mirrored().cued(unit[None].conj(), invariance)] * invariance.mirror
-        tolerance = math.hypot(TOLERANCE, bool(shape.pixelated) / abs(complex(unit)))
+        pixel = bool(shape.pixelated) / abs(complex(unit))
         probes = replace(probes, points=points / radius)
         placed = complex(origin), complex(unit)
-        return cls(probes, Windows.cat(sides), len(own), *placed, tolerance, invariance)
+        return cls(probes, Windows.cat(sides), len(own), *placed, pixel, invariance)
+
+    @property
+    def tolerance(self) -> float:
+        return math.hypot(TOLERANCE, self.pixel)
 
     def place(self, wholes: Shapes) -> Placings:
         """The piece's best pose on each shape, which does not depend on the other shapes."""
@@ -110,7 +114,7 @@ class Piece:
         poses, _ = self._settled(poses, self.probes, boundaries, _FINE)
 
         gaps = gaps_of(*poses, self.probes, boundaries)
-        fits = (fits_of(self.probes, gaps) * self._allowance(poses, units)).nan_to_num()
+        fits = (fits_of(self.probes, gaps, self.pixel) * self._allowance(poses, units)).nan_to_num()
         factors = self._onto_piece(poses, units)
         pixels = wholes.pixelated[:, None] * factors.abs() / abs(self.unit)
         shares = shares_of(self.probes, gaps, (pixels.square() + self.tolerance**2).sqrt().float())
@@ -157,8 +161,11 @@ class Piece:
         return (1 + turn.square() + growth.square()).reciprocal().float()
 
 
-def _probes(shape: Shapes, picture: Tensor) -> Probes:
-    """On the shape's lattice. Each weighs its share of the outline that is no known cut."""
+def _probes(shape: Shapes, picture: Tensor) -> tuple[Probes, bool]:
+    """Its points on its lattice, and whether it is an open stretch.
+
+    Each point weighs its share of the outline that is no known cut.
+    """
     boundary = Boundaries.of(shape)
     points, edges = boundary.starts[0], boundary.edges[0]
     placed = shape.placed(torch.view_as_real(points)[None])[0]
@@ -167,7 +174,8 @@ def _probes(shape: Shapes, picture: Tensor) -> Probes:
     # Of an open stretch's two sides, only one can face the right way.
     is_open = cross(points, edges).sum().abs() < 2 * _HAIRLINE * edges.abs().sum().square()
     tangents = edges + torch.cat([edges[:POINTS].roll(1), edges[POINTS:]])
-    return Probes(points, tangents.sgn(), lengths * (1 + is_open) / lengths.sum().clamp(min=1))
+    weights = lengths * (1 + is_open) / lengths.sum().clamp(min=1)
+    return Probes(points, tangents.sgn(), weights), bool(is_open)
 
 
 def _best(merits: Tensor, count: int) -> Tensor:

@@ -21,7 +21,7 @@ def test_search_and_compare_give_the_same_pose(run, folder, piece):
     best = run(f"{line} --format jsonl --html page.html", piece).rows[0]
     assert best["id"] == "c"
     assert best["share"] > 0.95
-    assert f"fits {best['share']:.0%}" in (folder / "page.html").read_text()
+    assert f">{best['share']:.0%}<" in (folder / "page.html").read_text()
 
     [row] = run(
         "compare --foreground light --index index --partial --format jsonl", piece, "c"

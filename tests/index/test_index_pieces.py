@@ -1,6 +1,7 @@
 import json
 import math
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -122,7 +123,7 @@ def test_plain_pieces_say_that_they_fit_anything():
     index.add([circle, np.array([(0, 0), (90, 0), (90, 90), (0, 90)]), *WHOLES[:3]])
     edge, corner = np.array([(0, 0), (7, 3)]), shapely.LineString([(0, 5), (0, 0), (5, 0)])
     half_disc = gpushape.rasterize(torch.from_numpy(circle[None, :200] + 110), (220, 220))[0]
-    for plain in (edge, circle[:150], corner):
+    for plain in (edge, circle[:150], corner, np.pad([[True]], 2)):
         assert index.search(plain, partial=True)[0][0].distance > 0.75
     assert gpushape.compare(half_disc, circle, partial=True).distance > 0.75
     assert gpushape.compare(circle[:150], circle, partial=True).share > 0.9
@@ -212,6 +213,23 @@ def test_damage_is_reported_and_not_passed_over(tmp_path):
     segment.write_bytes(segment.read_bytes().replace(steps, bytes(len(steps))))
     with ShapeIndex(tmp_path) as index, pytest.raises(StorageError, match="damaged"):
         index.search(piece_of(SOURCES[0]), partial=True)
+
+
+def test_threads_and_ranks_share_the_scan(tmp_path, monkeypatch):
+    class Ranks(gpushape.index.Team):
+        def map(self, job, shares):
+            return [job(replace(self, rank=rank), *share) for rank, share in enumerate(shares)]
+
+    monkeypatch.setattr("gpushape.index.writing.writer.SMALL_ROWS", 0)
+    pieces = [piece_of(row) for row in SOURCES[:3]]
+    with ShapeIndex(tmp_path) as index:
+        for some in WHOLES.chunk(2):
+            index.add(some)
+        assert index.info()["segments"] == 2
+        alone = index.search(pieces, partial=True, shortlist=12)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    with ShapeIndex(tmp_path, team=Ranks(index.device, size=3)) as index:
+        assert index.search(pieces, partial=True, shortlist=12).rows() == alone.rows()
 
 
 def test_an_index_of_format_1(tmp_path):
