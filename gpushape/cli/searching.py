@@ -82,14 +82,8 @@ def search(
                 rings = (
                     shapes.rings(r) if isinstance(r, list) else r.contours.rings() for r in asked
                 )
-                pages.search(
-                    html,
-                    shapes,
-                    results,
-                    [*chain(*rings)],
-                    "partial" if partial else method,
-                    photos,
-                )
+                by = "partial" if partial else method
+                pages.search(html, shapes, results, [*chain(*rings)], by, photos)
     print_rows(results.rows(), list(results.columns()), form, columns)
     skipping.enforce(results.skipped)
 

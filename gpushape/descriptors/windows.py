@@ -26,10 +26,8 @@ WHOLE_LENGTHS = (22.0, 33.0, 50.0, 75.0)
 PIECE_LENGTHS = tuple(21 * 1.13**n for n in range(18))
 STRETCH_LENGTHS = tuple(25 * 1.05**n for n in range(29))  # few of an open stretch's can fit
 
-CELLS, BOX = (
-    12,
-    3,
-)  # a bend is measured every twelfth of a window, between the means of its quarters
+# A bend is measured every twelfth of a window, between the means of three of its quarters.
+CELLS, BOX = 12, 3
 LEVEL = 1e-6  # bends that differ by less are equal
 MEANS, HARMONICS = 16, 14
 WIDTH = 2 * HARMONICS + 4  # the last four columns are for a turn and a size
@@ -78,9 +76,9 @@ class Windows(Columns):
         if not (invariance.upright or invariance.same_size):
             return self
         posed = (self.axes * units[self.owners]).log()
-        cues = (1j * torch.stack([posed.imag, posed.real], 1)).exp().nan_to_num()
+        cues = (1j * torch.stack([posed.imag, posed.real], 1)).exp()
         cues = cues * self.codes.new_tensor([invariance.upright, invariance.same_size])
-        cues = to_int8(torch.view_as_real(cues).flatten(1), _CUE_SCALE)
+        cues = to_int8(torch.view_as_real(cues).flatten(1).nan_to_num(), _CUE_SCALE)
         return replace(self, codes=torch.cat([self.codes[:, : 2 * HARMONICS], cues], 1))
 
 
@@ -124,12 +122,8 @@ def cut_windows(points: Tensor, sizes: Tensor, lengths: Tensor) -> tuple[Tensor,
     harmonics = means @ basis().to(means)
     axes = harmonics[:, 0].sgn() * harmonics.norm(dim=1)
     codes = to_int8(torch.view_as_real(harmonics / axes[:, None]).flatten(1).nan_to_num(), SCALE)
-    return (
-        F.pad(codes, (0, 4)),
-        means.mean(1).to(torch.complex64),
-        axes.to(torch.complex64),
-        ring[at],
-    )
+    centres, axes = means.mean(1).to(torch.complex64), axes.to(torch.complex64)
+    return F.pad(codes, (0, 4)), centres, axes, ring[at]
 
 
 def _angle(turns: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """How well a piece lies on a shape. Lengths are in the piece's RMS radii.
 
-The constants were tuned on cuts of MPEG-7 and Swedish Leaf.
+The constants were tuned on cuts of MPEG-7, Swedish Leaf, icons and buildings.
 """
 
 import math

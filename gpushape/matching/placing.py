@@ -17,9 +17,9 @@ from gpushape.compute.tiling import tile_results
 from gpushape.descriptors.windows import PIECE_LENGTHS, ROUNDING, STRETCH_LENGTHS, Windows
 from gpushape.geometry import POINTS, Shapes
 from gpushape.geometry.lattice import STEP
-from gpushape.io.partial import FRAME_WIDTH
+from gpushape.io.partial import FRAME_WIDTH, Cuts
 from gpushape.matching.agreement import TOLERANCE, fits_of, shares_of
-from gpushape.matching.bodies import cross, dot, to_complex
+from gpushape.matching.bodies import dot, to_complex
 from gpushape.matching.settling import Boundaries, Probes, gaps_of, settle
 from gpushape.matching.votes import nearest_window
 from gpushape.options import Invariance
@@ -28,7 +28,6 @@ _PROPOSALS, _FINALISTS = 12, 2  # poses for each shape
 _ROUGH_STRIDE = 5  # over the piece's points
 _ROUGH, _FINE = (2, 1.3, 0.8), (0.7, 0.4, 0.27)  # each round's reach, in tolerances
 _TURN, _GROWTH = 0.3, 0.2  # the angle, and the log of the scale, that halve a fit if they count
-_HAIRLINE = 1e-4  # the area over the squared perimeter, below which a ring is an open stretch
 _POINT_BYTES = 512  # for each pose
 
 
@@ -73,10 +72,9 @@ class Piece:
     invariance: Invariance
 
     @classmethod
-    def of(cls, shape: Shapes, picture: Tensor, invariance: Invariance) -> Self:
-        """`picture` [2,2] has the corners of the frame, along which the shape was cut."""
+    def of(cls, shape: Shapes, cuts: Cuts, invariance: Invariance) -> Self:
         shape = shape.outer() if invariance.outer_only else shape
-        probes, is_open = _probes(shape, picture)
+        probes = _probes(shape, cuts)
         weights = probes.weights / probes.weights.sum().clamp(min=1)
         centre = (weights * probes.points).sum()
         points = probes.points - centre
@@ -84,7 +82,7 @@ class Piece:
         origin, unit = to_complex(shape.frame.view(2, 2))
         origin, unit = origin + unit * centre, unit * radius
 
-        own = Windows.of(shape, STRETCH_LENGTHS if is_open else PIECE_LENGTHS)
+        own = Windows.of(shape, STRETCH_LENGTHS if cuts.is_open else PIECE_LENGTHS)
         own = replace(own, centres=(own.centres - centre) / radius, axes=own.axes / radius)
         sides = [own.cued(unit[None], invariance)]
         sides += [own.mirrored().cued(unit[None].conj(), invariance)] * invariance.mirror
@@ -161,21 +159,17 @@ class Piece:
         return (1 + turn.square() + growth.square()).reciprocal().float()
 
 
-def _probes(shape: Shapes, picture: Tensor) -> tuple[Probes, bool]:
-    """Its points on its lattice, and whether it is an open stretch.
-
-    Each point weighs its share of the outline that is no known cut.
-    """
-    boundary = Boundaries.of(shape)
+def _probes(shape: Shapes, cuts: Cuts) -> Probes:
+    """On the shape's lattice. Each weighs its share of the outline that is no known cut."""
+    boundary, [(near, far)] = Boundaries.of(shape), cuts.pictures
     points, edges = boundary.starts[0], boundary.edges[0]
     placed = shape.placed(torch.view_as_real(points)[None])[0]
     width = shape.frame[0, 2:].norm().clamp(min=FRAME_WIDTH)
-    lengths = edges.abs() * ((placed > picture[0] + width) & (placed < picture[1] - width)).all(1)
+    lengths = edges.abs() * ((placed > near + width) & (placed < far - width)).all(1)
     # Of an open stretch's two sides, only one can face the right way.
-    is_open = cross(points, edges).sum().abs() < 2 * _HAIRLINE * edges.abs().sum().square()
+    weights = lengths * (1 + cuts.is_open) / lengths.sum().clamp(min=1)
     tangents = edges + torch.cat([edges[:POINTS].roll(1), edges[POINTS:]])
-    weights = lengths * (1 + is_open) / lengths.sum().clamp(min=1)
-    return Probes(points, tangents.sgn(), weights), bool(is_open)
+    return Probes(points, tangents.sgn(), weights)
 
 
 def _best(merits: Tensor, count: int) -> Tensor:

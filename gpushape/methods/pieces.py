@@ -10,7 +10,7 @@ from torch import Tensor
 from gpushape.errors import InputError
 from gpushape.geometry import Contours, Shapes
 from gpushape.geometry.lattice import as_complex
-from gpushape.io.partial import pictures_of
+from gpushape.io.partial import Cuts
 from gpushape.matching.placing import Piece
 from gpushape.methods.accurate import Accurate
 from gpushape.methods.cued import WithCues
@@ -59,7 +59,7 @@ def compare_piece(
     packed = (side if isinstance(side, Shapes) else Shapes.of(side) for side in (piece, whole))
     first, second = (side.outer() if invariance.outer_only else side for side in packed)
     second = second.to(first.device)
-    found = Piece.of(first, pictures_of(piece, metadata)[0], invariance).place(second)
+    found = Piece.of(first, Cuts.of(piece, metadata), invariance).place(second)
     rings = (z.conj().where(found.mirrored, z) for z in map(as_complex, second.rings()[0]))
     laid = [torch.view_as_real(ring * found.factors + found.shifts) for ring in rings]
     return PieceComparison(float(found.distances), *found.poses()[0], first.rings()[0], laid)

@@ -27,8 +27,9 @@ def run(sets: Sets) -> None:
     for name, dataset, cuts in (
         ("Swedish Leaf", SwedishLeaf(sets.root / "swedish_leaf"), CUTS),
         ("MPEG-7", MPEG7(sets.root / "mpeg7"), CUTS),
-        ("ETH-80", ETH80(sets.root / "eth80"), dict([*CUTS.items()][:2])),
-        ("Glyphs", ShapeFolder(sets.root / "glyphs"), dict([*CUTS.items()][:2])),
+        ("ETH-80", ETH80(sets.root / "eth80"), AREAS),
+        ("Glyphs", ShapeFolder(sets.root / "glyphs"), AREAS),
+        ("Icons", ShapeFolder(sets.root / "icons"), AREAS),
     ):
         index = gpushape.ShapeIndex(device=sets.device)
         index.add(dataset.contours())
@@ -68,9 +69,9 @@ def open_stretch(mask: Tensor, number: int) -> Tensor:
     return points[:200].flip(0) if number % 2 else points[:200]
 
 
-CUTS = {
-    "60% of the area": cut_away(0.6),
-    "40% of the area": cut_away(0.4),
+AREAS = {"60% of the area": cut_away(0.6), "40% of the area": cut_away(0.4)}
+CUTS = AREAS | {
+    "20% of the area": cut_away(0.2),
     "60%, cut by the frame": cut_by_frame,
     "A third of the outline, open": open_stretch,
 }

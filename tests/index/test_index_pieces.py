@@ -13,6 +13,7 @@ import gpushape
 from gpushape import ShapeIndex
 from gpushape.errors import InputError, StorageError
 from gpushape.index.searching import voting
+from gpushape.io.partial import Cuts, PieceOptions
 
 COUNT = 300
 WHOLES = gpushape.generate(COUNT, seed=5).double() * 100 + 120
@@ -114,6 +115,12 @@ def test_a_stored_piece_remembers_its_frame(crop):
     index.add([mask, mask[crop]], ["whole", "cut"])
     [[match]] = index.search(ids="cut", where="touches_border=false", partial=True)
     assert match.share > 0.95
+
+
+def test_a_thin_shape_is_not_taken_for_an_open_stretch():
+    line = shapely.LineString(WHOLES[SOURCES[0], :150].numpy())
+    contours = gpushape.as_batch([line.buffer(line.length / 10_000), line], PieceOptions()).contours
+    assert Cuts.of(contours).is_open.tolist() == [False, True]
 
 
 def test_plain_pieces_say_that_they_fit_anything():
@@ -253,6 +260,13 @@ def write_stretch(folder, suffix, points):
             path.write_text(json.dumps({"type": "Feature", "geometry": line}))
         case "json":
             path.write_text(json.dumps({"shapes": shapes, "imagePath": "a.png", "version": "5"}))
+        case "csv":
+            napari = [f"0,path,{n},{y},{x}" for n, (x, y) in enumerate(points)]
+            path.write_text("\n".join(["index,shape-type,vertex-index,axis-0,axis-1", *napari]))
+        case "shp" | "gpkg":
+            lines = np.array([shapely.LineString(points).wkb], object)
+            write = pytest.importorskip("pyogrio.raw").write
+            write(path, lines, [], [], geometry_type="LineString", crs="EPSG:32632")
         case "npy":
             np.save(path, points)
         case "roi":
@@ -263,7 +277,9 @@ def write_stretch(folder, suffix, points):
     return path
 
 
-@pytest.mark.parametrize("suffix", ["txt", "tps", "geojson", "json", "npy", "roi"])
+@pytest.mark.parametrize(
+    "suffix", ["txt", "csv", "tps", "geojson", "shp", "gpkg", "json", "npy", "roi"]
+)
 def test_open_stretches_from_files(index, tmp_path, suffix):
     path = write_stretch(
         tmp_path, suffix, moved(WHOLES[SOURCES[0], 30:110], 20, 2, shift=900 + 900j)
@@ -272,7 +288,7 @@ def test_open_stretches_from_files(index, tmp_path, suffix):
     assert match.id == SOURCES[0]
     assert match.share > 0.9
     assert match.scale == pytest.approx(2, rel=0.01)
-    assert match.mirrored == (suffix in ("tps", "geojson"))  # their y points up
+    assert match.mirrored == (suffix in ("tps", "geojson", "shp", "gpkg"))  # their y points up
 
 
 def test_a_stretch_in_degrees(index, tmp_path):

@@ -18,7 +18,7 @@ from gpushape.index.searching.voting import shortlists
 from gpushape.index.storage.gallery import Gallery
 from gpushape.index.storage.snapshot import Snapshot
 from gpushape.index.team import Team
-from gpushape.io.partial import pictures_of
+from gpushape.io.partial import Cuts
 from gpushape.matching.placing import Piece, Placings
 from gpushape.methods.pieces import piece_invariance
 
@@ -40,15 +40,14 @@ def search_pieces(snapshot: Snapshot, team: Team, plan: Plan, queries: Queries) 
         raise InputError("a search with pieces cannot be re-ranked; leave out rerank")
     invariance = piece_invariance(plan.method, plan.model)
     shapes = queries.shapes
-    pictures = pictures_of(queries.given, queries.metadata).to(shapes.device)
+    cuts = Cuts.of(queries.given, queries.metadata).to(shapes.device)
     wanted = plan.k if plan.k and plan.radius is None else min(plan.k or DEFAULT_K, DEFAULT_K)
     length = max(wanted, plan.shortlist or max(SHORTLIST, _SURPLUS * wanted))
 
     found = []
-    for rows in (
-        torch.arange(len(shapes), device="cpu").split(_PIECES_A_SCAN) if len(shapes) else ()
-    ):
-        pieces = [Piece.of(shapes[row], pictures[row], invariance) for row in rows.tolist()]
+    for start in range(0, len(shapes), _PIECES_A_SCAN):
+        rows = range(len(shapes))[start : start + _PIECES_A_SCAN]
+        pieces = [Piece.of(shapes[row], cuts[row], invariance) for row in rows]
         found += [own.to("cpu") for own in _matches(snapshot.gallery, team, plan, pieces, length)]
 
     ranking = Ranking.empty(0, torch.device("cpu"))

@@ -47,8 +47,8 @@ def _merge(
         _tighten(needed, norms, best, query)
     merits = aligned(LANES, int32)
     for first in range(0, len(codes), CACHED):
-        count = min(CACHED, len(codes) - first)
-        for row in range(count):
+        cached, count = words[first:], min(CACHED, len(codes) - first)
+        for row in range(count):  # the 256 undoes what made the queries unsigned
             offsets[0, row] = -shifted_norm(codes[first + row, : 4 * SCREEN], 256)
             offsets[1, row] = -shifted_norm(codes[first + row], 256)
         for block in range(len(blocks)):
@@ -57,16 +57,12 @@ def _merge(
                 rows = range(uint64(start), uint64(min(start + RUN, count)))
                 top = filled(int32(-(1 << 29)), LANES)
                 for row in rows:
-                    top = max(
-                        top,
-                        _merits(blocks, block, words, uint64(first) + row, offsets[0, row], SCREEN),
-                    )
+                    screened = _merits(blocks, block, cached, row, offsets[0, row], SCREEN)
+                    top = max(top, screened)
                 if not count_of(top > load(needed, at, LANES) - 1):
                     continue
                 for row in rows:
-                    whole = _merits(
-                        blocks, block, words, uint64(first) + row, offsets[1, row], WORDS
-                    )
+                    whole = _merits(blocks, block, cached, row, offsets[1, row], WORDS)
                     if not count_of(whole > load(needed, needed.shape[1] + at, LANES) - 1):
                         continue
                     store(merits, 0, whole)
