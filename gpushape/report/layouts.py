@@ -6,14 +6,19 @@ a path: it is looked up in the few folders where photos usually lie.
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpushape.index.storage.records import FileRecord
 from gpushape.io.containers import ARCHIVES
+from gpushape.io.faults import FILE_FAULTS
 from gpushape.io.names import suffix_of
+from gpushape.io.parsing.drawn import Size
 from gpushape.io.pictures.decoding import SUFFIXES
+from gpushape.report.canvases import UNKNOWN, Source, sizes_in
 from gpushape.report.shelves import ArchiveShelf, FolderShelf, Place, Shelf
 
 _PHOTO_FOLDERS = ("images", "image", "Images", "imgs", "img", "JPEGImages", "photos", "data")
@@ -26,38 +31,52 @@ _MOST_FOLDERS = 8  # of a name's path that are tried
 
 
 class Found(NamedTuple):
-    shelf: Shelf
-    place: Place
-    mask: Place | None  # the picture that the shape was read from, whose size the photo must have
+    photo: Source
+    size: Size  # of the picture that the shape was drawn on
+    is_own: bool = False  # the shape was traced in it, so it may be a mere mask
 
 
 class Finder:
     """Looks in each shape's own data set or, if one is given, in `folder` alone."""
 
     def __init__(self, folder: Path | None) -> None:
-        self._given = folder and FolderShelf(folder)
+        self._given: Shelf | None = folder and FolderShelf(folder)
         self._folder_shelf, self._archive_shelf = cache(FolderShelf), cache(ArchiveShelf)
+        self._sizes = cache(sizes_in)
 
-    def find(self, file: FileRecord | None, fields: Mapping[str, Any]) -> Found | None:
-        names = _names(fields)
+    def find(self, file: FileRecord | None, fields: Mapping[str, Any]) -> Iterator[Found]:
+        """What may be a shape's photo, the likeliest first."""
+        names, own = _names(fields), None
+        with suppress(*FILE_FAULTS):  # such as an archive that has gone
+            own = file and self._home(file)
         if self._given:
-            places = _among(self._given, names or _namesakes(file))
-            return next((Found(self._given, place, None) for place in places), None)
-        if file is None:
-            return None
-        shelf, own = self._home(file)
-        mask = own if suffix_of(own.name) in SUFFIXES else None
-        places = _named(shelf, own, names) if names and not mask else _paired(shelf, own)
-        return next((Found(shelf, place, mask) for place in places), None)
+            shelf, places = self._given, _among(self._given, names or _namesakes(file))
+        elif own:
+            shelf = own.shelf
+            places = _named(*own, names) if names and not own.is_picture else _paired(*own)
+            if own.is_json and "shape_type" in fields:  # LabelMe
+                places = chain([own.place], places)
+        else:
+            return
+        for photo in (Source(shelf, place) for place in places):
+            size = self._size(own, fields) if own else UNKNOWN
+            yield Found(photo, size, photo == own and photo.is_picture)
 
-    def _home(self, file: FileRecord) -> tuple[Shelf, Place]:
-        """The data set of a file, and the file's place in it."""
+    def _size(self, own: Source, fields: Mapping[str, Any]) -> Size:
+        if not (own.is_picture or own.is_json):  # YOLO's labels are shares of a picture's size
+            own = own._replace(place=next(_paired(*own), own.place))
+        sizes = self._sizes(own)
+        return sizes.get(str(fields.get("image_id"))) or sizes.get(None, UNKNOWN)
+
+    def _home(self, file: FileRecord) -> Source:
+        """The file, as a place in its data set."""
         path = Path(file.path)
         if suffix_of(path.name) in ARCHIVES:
-            return self._archive_shelf(file.path), Place(file.place.split(f"{path.name}/", 1)[-1])
+            inside = Place(file.place.split(f"{path.name}/", 1)[-1])
+            return Source(self._archive_shelf(file.path), inside)
         marks = (folder for folder in path.parents[:2] if _MARKS_FOLDER.search(folder.name))
         root = next(marks, path).parent
-        return self._folder_shelf(root), Place(*path.relative_to(root).parts)
+        return Source(self._folder_shelf(root), Place(*path.relative_to(root).parts))
 
 
 def _names(fields: Mapping[str, Any]) -> list[Place]:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from io import BytesIO
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,8 +15,10 @@ from PIL import Image
 from gpushape.errors import InputError
 from gpushape.index.storage.records import FileRecord
 from gpushape.io.faults import FILE_FAULTS
+from gpushape.io.parsing.drawn import Size
 from gpushape.io.pictures import decoding
 from gpushape.outputs import PathLike
+from gpushape.report.canvases import UNKNOWN
 from gpushape.report.layouts import Finder, Found
 from gpushape.report.svg import Drawn, View, box_of
 
@@ -24,6 +27,7 @@ Photos = PathLike | bool  # their folder; or True to look in each shape's data s
 # These keep a page under about 10 MB, and its writing to seconds. Later shapes go without.
 _MOST_CROPS, _MOST_PIXELS = 1000, 1_000_000_000
 _CROP_PIXELS = 192
+_MOST_TRIES = 3  # pictures that may be a shape's photo
 _FILLED, _LEAST_CONTEXT = 0.8, 32  # the shape's share of a crop's side, and that side in pixels
 _OVERHANG = 2  # pixels: a shape that juts out farther was not drawn on this photo
 
@@ -44,16 +48,20 @@ def crops_of(subjects: Sequence[Subject], photos: Photos) -> dict[int, Crop]:
     """For the place of each subject whose photo was found. A photo is decoded once."""
     crops: dict[int, Crop] = {}
     pixels = 0
-    for found, places in _by_photo(subjects, photos).items():
-        with suppress(*FILE_FAULTS):
-            photo = _decoded(found)
-            crops |= dict(_cut(photo, {place: subjects[place].shape for place in places}))
-            if (pixels := pixels + photo.width * photo.height) > _MOST_PIXELS:
+    for candidates, places in _by_photo(subjects, photos).items():
+        for found in candidates:
+            with suppress(*FILE_FAULTS):
+                photo = _decoded(found)
+                pixels += photo.width * photo.height
+                shapes = {place: subjects[place].shape for place in places}
+                crops |= dict(_cut(photo, _drawn_size(photo, found.size), shapes))
                 break
+        if pixels > _MOST_PIXELS:
+            break
     return crops
 
 
-def _by_photo(subjects: Sequence[Subject], photos: Photos) -> dict[Found, list[int]]:
+def _by_photo(subjects: Sequence[Subject], photos: Photos) -> dict[tuple[Found, ...], list[int]]:
     if photos is False:
         return {}
     folder = None if photos is True else Path(photos).expanduser()
@@ -61,30 +69,31 @@ def _by_photo(subjects: Sequence[Subject], photos: Photos) -> dict[Found, list[i
         raise InputError(f"{photos}: no such folder of photos")
     finder, shown = Finder(folder), defaultdict(list)
     for place, (_, file, fields) in enumerate(subjects[:_MOST_CROPS]):
-        with suppress(*FILE_FAULTS):  # such as an archive that has gone
-            found = finder.find(file, fields)
-            if found and not (found.place == found.mask and "label" in fields):
-                shown[found].append(place)
+        found = (f for f in finder.find(file, fields) if not (f.is_own and "label" in fields))
+        shown[tuple(islice(found, _MOST_TRIES))].append(place)
     return shown
 
 
 def _decoded(found: Found) -> Image.Image:
-    with found.shelf.open(found.place) as file:
+    with found.photo.open_picture() as file:
         name, picture = next(decoding.pages("", file))
     if name:
         raise InputError("it is a stack")
     if isinstance(picture, np.ndarray) and picture.dtype == np.uint8:
         picture = Image.fromarray(picture)
-    if found.place == found.mask:
+    if found.is_own:
         plain = isinstance(picture, np.ndarray) or picture.getcolors() is not None
         if plain and not decoding.is_jpeg(picture):
             raise InputError("it is a mask, which shows no more than its shape")
-    photo = _in_bytes(picture)
-    if found.mask:
-        with found.shelf.open(found.mask) as file:
-            if decoding.upright_size(file) != photo.size:
-                raise InputError("it is not of its mask's size")
-    return photo
+    return _in_bytes(picture)
+
+
+def _drawn_size(photo: Image.Image, stated: Size) -> np.ndarray:
+    """The photo's sides in its shapes' pixels. It may have been resized, but not cut or turned."""
+    width, height = photo.size if stated == UNKNOWN else stated
+    if abs(photo.width * height - photo.height * width) > max(*photo.size, width, height):
+        raise InputError("it has not the proportions of the picture that was annotated")
+    return np.array([width, height])
 
 
 def _in_bytes(picture: decoding.Picture) -> Image.Image:
@@ -101,8 +110,9 @@ def _in_bytes(picture: decoding.Picture) -> Image.Image:
     return picture if picture.mode in ("L", "RGB") else picture.convert("RGB")
 
 
-def _cut(photo: Image.Image, shapes: Mapping[int, Drawn]) -> Iterator[tuple[int, Crop]]:
-    size = np.array(photo.size)
+def _cut(
+    photo: Image.Image, size: np.ndarray, shapes: Mapping[int, Drawn]
+) -> Iterator[tuple[int, Crop]]:
     for place, shape in shapes.items():
         low, high = box_of(shape)
         if (low < -_OVERHANG).any() or (high > size + _OVERHANG).any():
@@ -110,8 +120,9 @@ def _cut(photo: Image.Image, shapes: Mapping[int, Drawn]) -> Iterator[tuple[int,
         view = View.around(shape, _FILLED, _LEAST_CONTEXT)
         # Pillow counts from a pixel's corner, and shapes from its centre.
         ends = (view.corner + 0.5 + np.array([[0], [view.side]])).clip(0, size)
-        pixels = np.ceil((ends[1] - ends[0]) * min(_CROP_PIXELS / view.side, 2)).astype(int)
-        crop = photo.resize(pixels.clip(1).tolist(), box=ends.ravel().tolist(), reducing_gap=2)
+        zoom = min(_CROP_PIXELS / view.side, 2 * photo.width / size[0])
+        pixels = np.ceil((ends[1] - ends[0]) * zoom).astype(int).clip(1).tolist()
+        crop = photo.resize(pixels, box=(ends / size * photo.size).ravel().tolist(), reducing_gap=2)
         crop.info = {}  # or a comment of the camera's would travel with it
         crop.save(jpeg := BytesIO(), "JPEG", quality=70)
         start, stop = view.placed(ends - 0.5)

@@ -45,6 +45,12 @@ def coco(name):
     return json.dumps({"images": images, "annotations": [annotation]})
 
 
+def labelme(embedded=None):
+    shape = {"label": "box", "shape_type": "polygon", "points": np.reshape(BOX, (4, 2)).tolist()}
+    picture = {"imagePath": "7.png", "imageData": embedded, "imageWidth": 160, "imageHeight": 120}
+    return json.dumps({"shapes": [shape], **picture})
+
+
 def crop_of(source, photos=True):
     with gpushape.ShapeIndex() as index:
         index.add_files(source, workers=0)
@@ -98,14 +104,23 @@ def test_an_archive_holds_its_own_photos(kind):
     assert crop_of(archive) and crop_of("all")
 
 
-def test_the_shape_lies_exactly_on_its_object():
-    write("set/7.png", photo())
-    crop = crop_of(write("set/a.json", coco("7.png")))
+@pytest.mark.parametrize("scale", [0.5, 1, 3])
+@pytest.mark.parametrize("kind", ["coco", "labelme", "yolo", "mask"])
+def test_the_shape_lies_exactly_on_its_object_in_a_photo_of_any_size(kind, scale):
+    write("set/images/7.png", photo())
+    write("other/7.png", photo().resize((int(160 * scale), int(120 * scale)), Image.NEAREST))
+    source = {
+        "coco": ("set/a.json", coco("7.png")),
+        "labelme": ("set/7.json", labelme()),
+        "yolo": ("set/labels/7.txt", " ".join(map(str, [0, *np.divide(BOX, [160, 120] * 4)]))),
+        "mask": ("set/masks/7.png", mask()),
+    }[kind]
+    crop = crop_of(write(*source), "other")
     red = pixels_of(crop)[..., 0] > 128
     (top, left), (bottom, right) = np.argwhere(red).min(0), np.argwhere(red).max(0) + 1
     seen = np.array([[left, top], [right, bottom]]) / red.shape[::-1] * crop.box[2:] + crop.box[:2]
     drawn = crop.view.placed(np.array([[40, 20], [100, 60]]) - 0.5)
-    assert np.abs(seen - drawn).max() < 2  # of 400
+    assert np.abs(seen - drawn).max() < 2 / min(scale, 1)  # of 400
 
 
 @pytest.mark.parametrize(
@@ -130,10 +145,34 @@ def test_only_a_picture_that_fits_is_shown():
     write("set/a.json", coco("7.jpg"))
     write("set/7.jpg", "a password")
     assert crop_of("set/a.json") is None
-    write("set/7.jpg", photo((80, 120)))
-    assert crop_of("set/a.json") is None
-    write("set/images/8.jpg", photo((320, 240)))
+    for size in (80, 120), (160, 160):
+        write("set/7.jpg", photo(size))
+        assert crop_of("set/a.json") is None and crop_of("set/a.json", "set") is None
+    write("set/images/8.jpg", photo((320, 120)))
     assert crop_of(write("set/masks/8.png", mask())) is None
+
+
+def test_labelme_shows_the_picture_that_it_embeds():
+    photo().save(png := io.BytesIO(), "PNG")
+    assert crop_of(write("set/7.json", labelme(base64.b64encode(png.getvalue()).decode())))
+    assert crop_of(shutil.make_archive("packed", "zip", "set"))
+    for damaged in (None, 7, "é", "AAAA"):
+        assert crop_of(write("set/7.json", labelme(damaged))) is None
+    write("set/7.png", photo())
+    assert crop_of("set/7.json")
+
+
+def test_a_folder_of_photos_serves_a_data_set_that_has_moved():
+    write("set/a.json", coco("7.jpg"))
+    write("set/7.jpg", photo())
+    for source in "set/a.json", shutil.make_archive("set/packed", "zip", "set", "a.json"):
+        with gpushape.ShapeIndex() as index:
+            index.add_files(source, workers=0)
+            Path("set").rename("moved")
+            [id_] = index.ids()
+            assert stored_cards(index, [id_], True)[id_].crop is None
+            assert stored_cards(index, [id_], "moved")[id_].crop
+            Path("moved").rename("set")
 
 
 def test_a_scan_is_its_own_photo_and_a_mask_is_not():
