@@ -7,7 +7,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, get_type_hints, overload
+from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar, get_type_hints, overload
+
+from gpushape.errors import InputError
 
 if TYPE_CHECKING:
     import numpy as np
@@ -16,6 +18,13 @@ if TYPE_CHECKING:
 Row = TypeVar("Row")
 Fields = str | Sequence[str] | None  # names of metadata columns; None for all
 Kinds = Mapping[str, set[type]]  # the types of each column's values
+
+# Fields that are not stored, but measured when they are asked for.
+POSITIONS = ("centroid_x", "centroid_y", "min_x", "min_y", "max_x", "max_y")
+DERIVED = (
+    *("boundary", *POSITIONS, "major_axis", "minor_axis", "angle"),
+    *("eccentricity", "solidity", "circularity"),
+)
 
 _OWN = "metadata."
 _NUMERAL = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[-+][0-9]+)?")
@@ -31,6 +40,13 @@ class Numeral(str):
         if not (isinstance(value, str) and _NUMERAL.fullmatch(value)):
             return value
         return cls(value) if repr(json.loads(value)) == value else value
+
+
+class Measurable(Protocol):
+    """What a table needs of an index."""
+
+    def fields(self) -> list[str]: ...
+    def measure(self, where: Any) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -61,15 +77,37 @@ class Table:
         for side, shapes in self.details.items() if fields is None or extra else ():
             for row, shape in enumerate(shapes):
                 for name, value in shape.items():
-                    name = (side or _OWN * (name in taken or name.startswith(marks))) + name
+                    if side or name in taken or name.startswith(marks) or _OWN + name in extra:
+                        name = (side or _OWN) + name
                     if fields is None and name not in extra:
                         extra[name] = [None] * count
                     if name in extra:
                         extra[name][row] = value
         return {**self.columns, **extra}
 
-    def to_arrow(self, fields: Fields = None) -> "pa.Table":
+    def measured(self, fields: Fields, index: Measurable | None) -> dict[str, Sequence[Any]]:
+        """The same, with those of `fields` that are measures taken from the index of `id`."""
         flat = self.flat(fields)
+        blank = (n for n, values in flat.items() if values and values.count(None) == len(values))
+        sides = {n: next((s for s in self.details if s and n.startswith(s)), "") for n in blank}
+        due = [n for n, side in sides.items() if derived_name(n.removeprefix(side))]
+        own = index.fields() if due and index is not None else []  # these hide a measure
+        due = [n for n in due if n not in self.columns and n.removeprefix(sides[n]) not in own]
+        if not (fields and due):
+            return flat
+        if strays := [name for name in due if sides[name] or "id" not in self.columns]:
+            raise InputError(f"{strays[0]!r}: only the shapes in a column `id` can be measured")
+        if index is None:
+            raise InputError(f"{due[0]!r} is not stored; measure it by to_arrow(fields, index)")
+        ids = self.columns["id"]
+        found = index.measure({"id": list(dict.fromkeys(ids))}).table().columns
+        for name in due:
+            by_id = dict(zip(found["id"], found[derived_name(name)], strict=True))
+            flat[name] = list(map(by_id.get, ids))
+        return flat
+
+    def to_arrow(self, fields: Fields = None, index: Measurable | None = None) -> "pa.Table":
+        flat = self.measured(fields, index)
         blank = {name: {kind} for name, kind in self.types.items()}
         return as_arrow(flat, {n: _kinds_of(v) or blank.get(n, set()) for n, v in flat.items()})
 
@@ -80,9 +118,13 @@ class Tabular(ABC):
     @abstractmethod
     def table(self) -> Table: ...
 
-    def to_arrow(self, fields: Fields = None) -> "pa.Table":
-        """Its rows, with a column for each metadata field, or for each of `fields`."""
-        return self.table().to_arrow(fields)
+    def to_arrow(self, fields: Fields = None, index: Measurable | None = None) -> "pa.Table":
+        """Its rows, with a column for each metadata field, or for each of `fields`.
+
+        Args:
+            index: Where the shapes are, if `fields` names a measure such as `solidity`.
+        """
+        return self.table().to_arrow(fields, index)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.to_arrow().__arrow_c_stream__(requested_schema)
@@ -138,6 +180,11 @@ class RowList(Tabular, Generic[Row]):
         if name.startswith("_") or not hasattr(list, name):
             raise AttributeError(f"'RowList' object has no attribute {name!r}")
         return getattr(self.rows, name)
+
+
+def derived_name(field: str) -> str | None:
+    """The measure that a field means, unless some shape has an own field of that name."""
+    return name if (name := field.removeprefix("measure.")) in DERIVED else None
 
 
 def kinds_in(chunks: Iterable[Mapping[str, Sequence[Any]]]) -> Kinds:

@@ -1,19 +1,16 @@
 """The commands that look after an index."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from gpushape.cli import arguments as a
-from gpushape.cli.fields import check_fields, field_names
+from gpushape.cli.fields import exported_fields
 from gpushape.cli.inputs import open_for_upkeep, open_index, stored_ids
 from gpushape.cli.output import counted, print_rows, progress, say
 from gpushape.errors import InputError
 from gpushape.tables import printable
-
-if TYPE_CHECKING:
-    from gpushape.index import ShapeIndex
 
 # These commands compute nothing, but a script may give every command its device.
 Ignored = Annotated[str | None, Option(hidden=True)]
@@ -35,20 +32,8 @@ def export(
 ) -> None:
     """Write an index's ids, metadata, outlines and codes to one file."""
     with open_index(index, device) as shapes, progress("Exporting"):
-        names = _chosen(fields, shapes) if fields else None
-        count = shapes.export(out, where, names)
+        count = shapes.export(out, where, exported_fields(fields, shapes) if fields else None)
     print(f"Exported {counted(count, 'shape')}.")
-
-
-def _chosen(fields: list[str], index: "ShapeIndex") -> list[str] | None:
-    """None stands for all that are stored, to which `all,solidity` adds a measure."""
-    from gpushape.io.fields import DERIVED, derived_name
-
-    if (names := field_names(fields)) is not None:
-        check_fields([n for n in names if not derived_name(n)], [*index.fields(), *DERIVED])
-        return names
-    measures = [name for text in fields for n in text.split(",") if derived_name(name := n.strip())]
-    return [*index.fields(), *measures] if measures else None
 
 
 def remove(

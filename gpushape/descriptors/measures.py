@@ -14,7 +14,7 @@ from gpushape.descriptors.moments import ring_moments
 from gpushape.geometry.regions import Regions
 from gpushape.geometry.resample import FLAT
 from gpushape.geometry.rings import NOISE
-from gpushape.io.fields import DERIVED
+from gpushape.tables import DERIVED
 
 VERTEX_BYTES = 256  # of working memory
 _TIE, _THIN = 1e-9, 1e-13  # of the moments: a smaller difference, or minor moment, is rounding

@@ -19,12 +19,21 @@ from gpushape.errors import InputError
 from gpushape.index.analysis.measured import derived_of
 from gpushape.index.storage.records import MEASURES, ShapeRecord
 from gpushape.index.storage.snapshot import Snapshot
-from gpushape.io.fields import derived_name, table_fields
+from gpushape.io.fields import table_fields
 from gpushape.io.placement import Placement
 from gpushape.io.readers import exported
 from gpushape.methods.fast import Fast
 from gpushape.outputs import PathLike, atomic_write, check_output
-from gpushape.tables import Fields, Kinds, Table, as_arrow, kinds_in, spreadsheet_row, with_gaps
+from gpushape.tables import (
+    Fields,
+    Kinds,
+    Table,
+    as_arrow,
+    derived_name,
+    kinds_in,
+    spreadsheet_row,
+    with_gaps,
+)
 
 if TYPE_CHECKING:
     import pyarrow as pa

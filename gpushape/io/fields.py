@@ -11,12 +11,6 @@ if TYPE_CHECKING:
     from gpushape.geometry import Contours
 
 MEASURES = ("area", "perimeter", "holes", "parts", "touches_border")
-# These are not stored, but measured when they are asked for.
-POSITIONS = ("centroid_x", "centroid_y", "min_x", "min_y", "max_x", "max_y")
-DERIVED = (
-    *("boundary", *POSITIONS, "major_axis", "minor_axis", "angle"),
-    *("eccentricity", "solidity", "circularity"),
-)
 SOURCE_ID = "source_id"
 
 _FROM_TEXT = re.compile(r"\.(csv|tsv|txt|xy|dat)(\.gz)?(#|$)", re.IGNORECASE)
@@ -40,11 +34,6 @@ def _after_file() -> re.Pattern[str]:
 
     suffixes = "|".join(map(re.escape, filter(None, BY_SUFFIX)))
     return re.compile(rf"\.(?:{suffixes})#(.+)", re.IGNORECASE | re.DOTALL)
-
-
-def derived_name(field: str) -> str | None:
-    """The measure that a field means, unless some shape has an own field of that name."""
-    return name if (name := field.removeprefix("measure.")) in DERIVED else None
 
 
 def table_fields(id: str | int, fields: Mapping[str, Any]) -> dict[str, Any]:

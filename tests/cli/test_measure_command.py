@@ -42,3 +42,30 @@ def test_mistakes_are_named(indexed, line, message):
     done = indexed(line)
     assert done.code == 1
     assert message in done.err
+
+
+@pytest.mark.parametrize("line", ["search ix pictures/a-0.png", "outliers ix", "cluster ix"])
+def test_any_list_of_shapes_takes_measures(indexed, line):
+    measured = indexed("measure ix --fields solidity --format jsonl").rows
+    solidity = {row["id"]: row["solidity"] for row in measured}
+    for fields in ("solidity,area", "all,solidity"):
+        rows = indexed(f"{line} --fields {fields} --format jsonl").rows
+        assert rows and all(row["area"] for row in rows)
+        assert [r["solidity"] for r in rows] == pytest.approx([solidity[r["id"]] for r in rows])
+
+
+def test_a_measure_is_never_blank_for_want_of_an_index():
+    index, shapes = gpushape.ShapeIndex(), gpushape.generate(4)
+    index.add(shapes, [7, "7", 0, "a"], [{"kind": "x"}, {"kind": "y"}, {}, {"angle": 400}])
+    results = index.search(ids=["7", 7], k=3, where={"id": [7, "7", 0]})
+    measured = dict(zip(index.ids(), index.measure().to_arrow().to_pylist(), strict=True))
+    table = results.to_arrow(["solidity", "angle", "measure.angle", "metadata.kind"], index)
+    for row, match in zip(table.to_pylist(), results.rows(), strict=True):
+        own = measured[match["id"]]
+        wanted = pytest.approx([own["solidity"], own["angle"]])
+        assert [row["solidity"], row["measure.angle"]] == wanted
+        assert (row["angle"], row["metadata.kind"]) == (None, match["metadata"].get("kind"))
+    with pytest.raises(gpushape.InputError, match=r"to_arrow\(fields, index\)"):
+        results.to_arrow(["solidity"])
+    with pytest.raises(gpushape.InputError, match="column `id`"):
+        results.to_arrow(["query.solidity"], index)

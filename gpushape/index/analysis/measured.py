@@ -13,7 +13,7 @@ from gpushape.index.storage.catalogue import Catalogue
 from gpushape.index.storage.gallery import Gallery
 from gpushape.index.storage.records import MEASURES, ShapeRecord
 from gpushape.index.storage.revision import Segments
-from gpushape.io.fields import DERIVED, POSITIONS
+from gpushape.tables import DERIVED, POSITIONS
 
 _RUN_ROWS = {"cpu": 1 << 12, "cuda": 1 << 16}
 

@@ -15,10 +15,10 @@ from gpushape.descriptors.fourier import normalized
 from gpushape.descriptors.measures import VERTEX_BYTES, Measures
 from gpushape.errors import InputError
 from gpushape.geometry.regions import Regions
-from gpushape.io.fields import POSITIONS, table_fields
+from gpushape.io.fields import table_fields
 from gpushape.io.items import Skipped
 from gpushape.io.placement import Placement
-from gpushape.tables import Table, Tabular, with_gaps
+from gpushape.tables import POSITIONS, Table, Tabular, with_gaps
 
 MOST_HARMONICS = 1000
 

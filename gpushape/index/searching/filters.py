@@ -13,7 +13,8 @@ from gpushape.index.searching.grammar import Logic, Test, Where, as_number, is_p
 from gpushape.index.storage.catalogue import Catalogue
 from gpushape.index.storage.records import MEASURES
 from gpushape.index.storage.revision import Allowed, Revision, Segments
-from gpushape.io.fields import SOURCE_ID, derived_name, source_id
+from gpushape.io.fields import SOURCE_ID, source_id
+from gpushape.tables import derived_name
 
 if TYPE_CHECKING:
     from gpushape.index.storage.snapshot import Snapshot

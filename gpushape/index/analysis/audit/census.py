@@ -14,8 +14,8 @@ from gpushape.geometry.regions import Regions
 from gpushape.index.analysis.measurements import measures_of
 from gpushape.index.storage.records import Id, ShapeRecord
 from gpushape.index.storage.snapshot import Snapshot
-from gpushape.io.fields import POSITIONS
 from gpushape.io.placement import placement_of
+from gpushape.tables import POSITIONS
 
 _RUN_ROWS = 1 << 12
 FEWEST_PEERS = 8  # a smaller class has no norm of its own
