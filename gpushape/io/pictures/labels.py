@@ -136,18 +136,20 @@ def is_label_image(values: np.ndarray) -> bool:
 
 def has_distinct_labels(values: np.ndarray) -> bool:
     """Whether a label image's values each fill a region, unlike the ringing round one object."""
-    here, labels = values[:-1, :-1], _distinct(values, values > 0)
+    pixels, width = values.ravel(), values.shape[1]
+    changes = np.flatnonzero(pixels[1:] != pixels[:-1])
+    labels = _positive(np.append(pixels[changes], pixels[-1]))
     if len(labels) < 2 or (values.dtype == np.uint8 and labels[0] >= NEARLY_WHITE):
         return False
-    filling = _distinct(here, (here > 0) & (here == values[1:, :-1]) & (here == values[:-1, 1:]))
+    level = pixels[:-width] == pixels[width:]  # as the pixel below is, and then the next
+    level[changes[changes < len(level)]] = level[width - 1 :: width] = False
+    filling = _positive(pixels[np.flatnonzero(level[:-1] > level[1:])])  # each run's last
     rim = labels[-1] == 255 and labels[-2] < 64  # Pascal VOC draws it thin, to be ignored
     return bool(len(np.union1d(filling, labels[-1:]) if rim else filling) >= 0.8 * len(labels))
 
 
-def _distinct(values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """The values of the chosen pixels, from only the first of each run along a row."""
-    chosen[:, 1:] &= ~chosen[:, :-1] | (values[:, 1:] != values[:, :-1])
-    return np.unique(values[chosen])
+def _positive(values: np.ndarray) -> np.ndarray:
+    return np.unique(values[values > 0])
 
 
 def _without_zero(values: np.ndarray) -> np.ndarray | None:

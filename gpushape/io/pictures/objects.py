@@ -8,13 +8,13 @@ import numpy as np
 from gpushape.errors import InputError
 from gpushape.io.items import NO_PIXELS, Item, Skipped
 from gpushape.io.limits import MAX_OBJECTS, MAX_PIXELS, check_limit
-from gpushape.io.parsing.garbage import collection_paused
 from gpushape.io.parsing.runs import Runs
 from gpushape.io.pictures.labels import CREAM
 from gpushape.options import Objects, ReadOptions
 
 _SPECK_PIXELS = 16  # smaller pieces are dust, unless they are a tenth of the largest
 _MAX_BOXED_PIXELS = 25 * MAX_PIXELS
+_BAND_PIXELS = 1 << 19
 
 
 def split(
@@ -102,17 +102,29 @@ def _is_void(second: int, last: int) -> bool:
     return last == CREAM or (last in (255, 65535) and second < last // 4)
 
 
-@collection_paused()
 def _boxes(numbers: np.ndarray) -> np.ndarray:
     """Rows of (number, top, bottom, left, right) for each positive number, from one pass.
 
     A margin of one pixel lets a crop touch its frame only where it touches the image's.
     """
-    from scipy import ndimage
-
-    found = enumerate(ndimage.find_objects(numbers), 1)
-    boxes = np.array([(n, b[0].start, b[0].stop, b[1].start, b[1].stop) for n, b in found if b])
-    _, top, bottom, left, right = boxes.T
+    height, width = numbers.shape
+    rows = _BAND_PIXELS // width + 1
+    low, high = np.full((2, 2, int(numbers.max()) + 1), [[[height + width]], [[0]]])
+    for first in range(0, height, rows):  # by runs, at thrice the speed of `find_objects`
+        pixels = numbers[first : first + rows].ravel()
+        opens = np.append(True, pixels[1:] != pixels[:-1])
+        opens[::width] = True
+        starts = np.flatnonzero(opens)
+        owners, (y, x) = (
+            pixels[starts].astype(int).clip(0),
+            np.divmod(starts + first * width, width),
+        )
+        for axis, start, length in (0, y, 1), (1, x, np.diff(starts, append=len(pixels))):
+            np.minimum.at(low[axis], owners, start)
+            np.maximum.at(high[axis], owners, start + length)
+    present = np.flatnonzero(high[0, 1:]) + 1
+    (top, left), (bottom, right) = low[:, present], high[:, present]
+    boxes = np.column_stack([present, top, bottom, left, right])
     if ((bottom - top) * (right - left)).sum() > _MAX_BOXED_PIXELS:
         raise InputError(f"its {len(boxes):,} objects are strewn all over it, like a photo's tones")
     return np.maximum(boxes + np.array([0, -1, 1, -1, 1]), 0)
