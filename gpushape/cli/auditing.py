@@ -65,5 +65,7 @@ def _summary(found: "Findings") -> str:
     if not found.labels:
         return summary
     classes, quiet = len(found.classes), len(found.quiet)
+    if quiet == classes:
+        return f"{summary} Shape tells none of the classes, which come from {found.labels}."
     unchecked = f"; shape cannot tell {quiet:,} of them from others, so their labels go unchecked"
     return f"{summary} Its {classes:,} classes come from {found.labels}{unchecked * bool(quiet)}."

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+import shapely
 import torch
 from figures import families
 from PIL import Image
@@ -88,6 +90,34 @@ def test_many_exact_repeats_each_name_the_first():
     index = ShapeIndex()
     index.add([box(0, 0, 9, 5)] * 40, metadata={"image": "a.png"})
     assert {row.id: row.other for row in index.audit()} == dict.fromkeys(range(1, 40), 0)
+
+
+def test_removing_many_near_repeats_leaves_one_of_each():
+    shifts = np.random.default_rng(0).normal(0, 0.2, (6, 30, 2)) + 500 * np.arange(6)[:, None, None]
+    index = ShapeIndex()
+    index.add(box(0, 0, 90, 50) + shifts.reshape(-1, 1, 2), metadata={"image": "a.png"})
+    index.remove(list(of_kind("repeated", index.audit())))
+    assert index.ids() == [*range(0, 180, 30)]
+
+
+def test_shapes_whose_picture_is_null_share_none():
+    index = ShapeIndex()
+    index.add([box(0, 0, 9, 5)] * 4, metadata={"image": [None, None, "a", "a"]})
+    assert [*of_kind("repeated", index.audit())] == [3]
+
+
+@pytest.mark.parametrize("name", ["a.wkt", "a.parquet"])
+def test_a_map_in_any_format_has_repeats(name):
+    plots = [shapely.Polygon(box(10 + x, 60, 0.002, 0.001)) for x in (0, 0.003, 5e-5)]
+    if name == "a.wkt":
+        Path(name).write_text("\n".join(plot.wkt for plot in plots))
+    else:
+        geo = {"primary_column": "geometry", "columns": {"geometry": {"encoding": "WKB"}}}
+        table = pa.table({"geometry": shapely.to_wkb(plots)}, metadata={"geo": json.dumps(geo)})
+        pq.write_table(table, name)
+    index = ShapeIndex()
+    index.add_files(name, workers=0)
+    assert [row[1:3] for row in index.audit()] == [(f"{name}#2", f"{name}#0")]
 
 
 def test_repeats_in_yolo_labels_and_on_maps():

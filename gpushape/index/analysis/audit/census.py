@@ -24,7 +24,7 @@ _IMAGE_FIELDS = ("image_id", "image", "file_name")
 _PLANE_FIELDS = ("frame", "layer", "position", "c_position", "z_position", "t_position")
 # Records of these files share a plane. In others, such as a stack, each has its own.
 _SHARED = re.compile(
-    r"(.*\.(?:json|geojson\w*|shp|gpkg|fgb)(?:\.gz)?#|.*\.parquet#[^/]*/|(?:.*/)?(?=[^/]*\.roi$))",
+    r"(.*\.(?:json|geojson\w*|shp|gpkg|fgb|wkt)(?:\.gz)?#|.*\.parquet#[^/]*/|(?:.*/)?(?=[^/]*\.roi$))",
     re.IGNORECASE | re.DOTALL,
 )
 
@@ -95,7 +95,7 @@ def take_census(snapshot: Snapshot, keys: np.ndarray) -> Census:
 def _picture(record: ShapeRecord, fields: dict[str, Any]) -> Hashable:
     """Two files may number their pictures alike, so a picture never spans files."""
     plane = repr([*map(fields.get, _IMAGE_FIELDS + _PLANE_FIELDS)])
-    if not fields.keys().isdisjoint(_IMAGE_FIELDS):
+    if any(fields.get(name) is not None for name in _IMAGE_FIELDS) or placement_of(fields).crs:
         return record.source, plane
     if "category_id" in fields and ".txt#" in str(record.id).lower():  # YOLO
         return record.source

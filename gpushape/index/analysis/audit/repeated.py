@@ -17,27 +17,27 @@ _METRES_A_DEGREE = 111_195
 
 
 def find_repeated(snapshot: Snapshot, census: Census) -> Iterator[Finding]:
-    """Each names the earlier shape that it covers best, so removing them all leaves one."""
-    best: dict[int, tuple[float, int]] = {}
-    pairs = _candidates(census)
-    for start in range(0, len(pairs), _RUN_PAIRS):
-        run = pairs[start : start + _RUN_PAIRS]
-        overlaps = _overlaps(snapshot, census, run)
-        for (earlier, later), overlap in zip(run.tolist(), overlaps.tolist(), strict=True):
-            if overlap >= OVERLAP and overlap > best.get(later, (0,))[0]:
-                best[later] = overlap, earlier
-    for later, (overlap, earlier) in best.items():
-        reason = f"the two overlap by {overlap:.0%}"
-        yield Finding.of("repeated", census.ids[later], census.ids[earlier], overlap, reason)
+    """Each names an earlier shape that it covers, so removing them all leaves one."""
+    rows = np.flatnonzero(census.picture >= 0)
+    # Of many copies, a round may leave several that were not tried against each other.
+    while len(rows) > 1 and len(pairs := _candidates(census, rows)):
+        runs = np.split(pairs, range(_RUN_PAIRS, len(pairs), _RUN_PAIRS))
+        overlaps = np.concatenate([_overlaps(snapshot, census, run) for run in runs])
+        order = np.argsort(-overlaps, kind="stable")[: np.count_nonzero(overlaps >= OVERLAP)]
+        repeats, best = np.unique(pairs[order, 1], return_index=True)
+        for pair in order[best]:
+            earlier, later = (census.ids[row] for row in pairs[pair])
+            overlap = float(overlaps[pair])
+            yield Finding.of(
+                "repeated", later, earlier, overlap, f"the two overlap by {overlap:.0%}"
+            )
+        rows = np.setdiff1d(pairs[order, 0], repeats)
 
 
-def _candidates(census: Census) -> np.ndarray:
-    """Rows [P,2], the earlier first, that are nearest in place and size, and might overlap."""
+def _candidates(census: Census, rows: np.ndarray) -> np.ndarray:
+    """Pairs [P,2], the earlier first, that are nearest in place and size, and might overlap."""
     from scipy.spatial import KDTree
 
-    rows = np.flatnonzero(census.picture >= 0)
-    if len(rows) < 2:
-        return np.empty((0, 2), int)
     scale, origin = _common_plane(census.globe[rows])
     area = census.area[rows] * scale.prod(1)
     places = np.column_stack([census.centroid[rows] * scale + origin, np.sqrt(area)])
