@@ -6,10 +6,12 @@ import numpy as np
 import pyefd
 import pytest
 import shapely
+import skimage
 import tifffile
 import torch
 from figures import face, moved, polygon, with_holes
 from index_support import outlines, save
+from PIL import Image
 from pycocotools import mask as coco
 from scipy import ndimage
 from skimage.measure import find_contours, regionprops
@@ -276,3 +278,25 @@ def test_real_nuclei_agree_with_skimage(data):
         np.percentile(np.abs(index.measure()["solidity"].cpu().numpy() - expected["solidity"]), 95)
         < 0.02
     )
+
+
+def test_naming_a_column_as_a_field_adds_no_blank_one():
+    found = gpushape.measure(torch.ones(3, 5))
+    assert found.to_arrow(["id", "solidity"]).column_names == ["id", *found.columns()]
+
+
+@pytest.mark.parametrize("saved", ["", "a.npy", "a.png"])
+@pytest.mark.parametrize("kind", ["with specks", "without background"])
+def test_a_label_image_as_scikit_image_makes_it_has_a_row_for_each_label(kind, saved, tmp_path):
+    y, x = np.mgrid[:200, :200]
+    cells = np.hypot(y % 50 - 25, x % 50 - 25) < 15
+    if kind == "with specks":
+        labels = skimage.measure.label(cells | (np.random.default_rng(0).random(y.shape) < 0.004))
+    else:
+        labels = skimage.segmentation.expand_labels(skimage.measure.label(cells), 99)
+    if saved == "a.npy":
+        np.save(tmp_path / saved, labels)
+    elif saved:
+        Image.fromarray(labels.astype(np.uint16)).save(tmp_path / saved)
+    found = gpushape.measure(tmp_path / saved if saved else labels)
+    assert found["area"].tolist() == np.bincount(labels.ravel())[1:].tolist()

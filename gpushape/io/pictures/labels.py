@@ -79,6 +79,8 @@ def grey_labels(values: np.ndarray) -> np.ndarray | None:
         return _scattered(labels) if on_white else None
     if has_distinct_labels(values):
         return values > 0 if values.max() == 255 and _is_trimap(values, 0, 255) else values
+    if are_components(values):
+        return values
     return values > 0 if values.dtype != np.uint8 or values.max() < _SMALL_VALUES else None
 
 
@@ -146,6 +148,15 @@ def has_distinct_labels(values: np.ndarray) -> bool:
     filling = _positive(pixels[np.flatnonzero(level[:-1] > level[1:])])  # each run's last
     rim = labels[-1] == 255 and labels[-2] < 64  # Pascal VOC draws it thin, to be ignored
     return bool(len(np.union1d(filling, labels[-1:]) if rim else filling) >= 0.8 * len(labels))
+
+
+def are_components(values: np.ndarray) -> bool:
+    """Whether they count from 1 and never meet, as connected components do, however small."""
+    neighbours = (values[1:], values[:-1]), (values[:, 1:], values[:, :-1])
+    if any(((a != b) & (a > 0) & (b > 0)).any() for a, b in neighbours):
+        return False
+    labels = _positive(values)
+    return len(labels) >= _FEW and np.array_equal(labels, np.arange(1, len(labels) + 1))
 
 
 def _positive(values: np.ndarray) -> np.ndarray:

@@ -14,8 +14,9 @@ from gpushape.io.items import Item, Skipped, as_outline
 from gpushape.io.limits import MAX_PIXELS, check_limit
 from gpushape.io.parsing.lines import is_open, keeps_lines, ribbon
 from gpushape.io.parsing.numpy_files import arrays_in
-from gpushape.io.pictures.labels import has_distinct_labels, is_label_image
+from gpushape.io.pictures.labels import are_components, has_distinct_labels, is_label_image
 from gpushape.io.pictures.objects import split
+from gpushape.io.pictures.tones import is_flat
 from gpushape.options import ReadOptions
 
 _PIECE_BYTES = 16 << 20
@@ -85,8 +86,11 @@ def array_items(
 def holds_labels(array: np.ndarray) -> bool:
     if array.dtype == np.bool_ or (top := array.max()) < 2:
         return False
-    several = np.count_nonzero(array > 0) > np.count_nonzero(array == top)
-    return bool(several) and is_label_image(array) and has_distinct_labels(array)
+    if (positive := np.count_nonzero(array > 0)) == np.count_nonzero(array == top):
+        return False
+    if array.dtype.kind != "f" and positive == array.size:  # no background, as from a watershed
+        return is_flat(array) and has_distinct_labels(array)
+    return is_label_image(array) and (has_distinct_labels(array) or are_components(array))
 
 
 def _as_stack(array: np.ndarray) -> tuple[np.ndarray, bool]:
