@@ -72,8 +72,7 @@ class Table:
         """
         count = len(next(iter(self.columns.values())))
         taken, marks = {*self.columns, *reserved}, (_OWN, *filter(None, self.details))
-        asked = [fields] if isinstance(fields, str) else fields or ()
-        extra = {_OWN * (name in taken) + name: [None] * count for name in asked}
+        extra = {_OWN * (name in taken) + name: [None] * count for name in listed(fields)}
         for side, shapes in self.details.items() if fields is None or extra else ():
             for row, shape in enumerate(shapes):
                 for name, value in shape.items():
@@ -88,12 +87,17 @@ class Table:
     def measured(self, fields: Fields, index: Measurable | None) -> dict[str, Sequence[Any]]:
         """The same, with those of `fields` that are measures taken from the index of `id`."""
         flat = self.flat(fields)
-        blank = (n for n, values in flat.items() if values and values.count(None) == len(values))
+        if not fields:
+            return flat
+        blank = [n for n, values in flat.items() if values and values.count(None) == len(values)]
+        for name in self.columns.keys() & {*listed(fields)}:
+            if _OWN + name in blank:  # then the column itself was meant
+                del flat[_OWN + name]
         sides = {n: next((s for s in self.details if s and n.startswith(s)), "") for n in blank}
         due = [n for n, side in sides.items() if derived_name(n.removeprefix(side))]
         own = index.fields() if due and index is not None else []  # these hide a measure
         due = [n for n in due if n not in self.columns and n.removeprefix(sides[n]) not in own]
-        if not (fields and due):
+        if not due:
             return flat
         if strays := [name for name in due if sides[name] or "id" not in self.columns]:
             raise InputError(f"{strays[0]!r}: only the shapes in a column `id` can be measured")
@@ -180,6 +184,10 @@ class RowList(Tabular, Generic[Row]):
         if name.startswith("_") or not hasattr(list, name):
             raise AttributeError(f"'RowList' object has no attribute {name!r}")
         return getattr(self.rows, name)
+
+
+def listed(fields: Fields) -> Sequence[str]:
+    return [fields] if isinstance(fields, str) else fields or ()
 
 
 def derived_name(field: str) -> str | None:

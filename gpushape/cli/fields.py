@@ -19,7 +19,6 @@ def field_columns(
     if not fields:
         return {}
     table, (everything, names) = result.table(), _parsed(fields)
-    names = [n for n in names if not (n in table.columns and derived_name(n))]
     columns = table.flat() if everything else {}
     columns |= table.measured(names, indexes[0] if indexes else None)
     columns = {name: values for name, values in columns.items() if name not in table.columns}

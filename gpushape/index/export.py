@@ -31,6 +31,7 @@ from gpushape.tables import (
     as_arrow,
     derived_name,
     kinds_in,
+    listed,
     spreadsheet_row,
     with_gaps,
 )
@@ -164,10 +165,9 @@ class Content(NamedTuple):
     ) -> tuple[Kinds, Iterator[_Chunk]]:
         """All the rows decide a column's type, so they wait in `spool` until it is known."""
         catalogue, gallery, _ = self.snapshot
-        asked = [self.fields] if isinstance(self.fields, str) else self.fields or ()
         derived = {
             field: name
-            for field in asked
+            for field in listed(self.fields)
             if (name := derived_name(field)) and not catalogue.has_own_field(field)
         }
 

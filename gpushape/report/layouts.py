@@ -40,7 +40,7 @@ class Finder:
     """Looks in each shape's own data set or, if one is given, in `folder` alone."""
 
     def __init__(self, folder: Path | None) -> None:
-        self._given: Shelf | None = folder and FolderShelf(folder)
+        self._given: Shelf | None = FolderShelf(folder) if folder else None
         self._folder_shelf, self._archive_shelf = cache(FolderShelf), cache(ArchiveShelf)
         self._sizes = cache(sizes_in)
 

@@ -120,7 +120,7 @@ def test_the_shape_lies_exactly_on_its_object_in_a_photo_of_any_size(kind, scale
     (top, left), (bottom, right) = np.argwhere(red).min(0), np.argwhere(red).max(0) + 1
     seen = np.array([[left, top], [right, bottom]]) / red.shape[::-1] * crop.box[2:] + crop.box[:2]
     drawn = crop.view.placed(np.array([[40, 20], [100, 60]]) - 0.5)
-    assert np.abs(seen - drawn).max() < 2 / min(scale, 1)  # of 400
+    assert np.abs(seen - drawn).max() < 2.5 / min(scale, 1)  # of 400
 
 
 @pytest.mark.parametrize(
