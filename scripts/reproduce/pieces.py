@@ -39,9 +39,20 @@ def run(sets: Sets) -> None:
             index.add(gpushape.generate(STRANGERS, device=sets.device))
             kind = next(iter(cuts))
             rows.append(
-                [f"and {STRANGERS:,} generated", kind, *_scores(index, dataset, *asked[kind])]
+                [
+                    f"The same, and {STRANGERS:,} generated",
+                    kind,
+                    *_scores(index, dataset, *asked[kind]),
+                ]
             )
-    header = ["Set", "Piece", "Source first", "Class first", "Without `--partial`", "Distances"]
+    header = [
+        "Set",
+        "Piece",
+        "Source first",
+        "Class first",
+        "Source first without `--partial`",
+        "Distances",
+    ]
     table("Pieces", header, rows)
 
 
