@@ -21,6 +21,7 @@ GROUPS = [
     "training",
     "indexing",
     "searching",
+    "pieces",
     "readers",
     "auditing",
     "grouping",

@@ -22,6 +22,7 @@ PARTS = [
     "whole",
     "sizes",
     "training",
+    "pieces",
     "scoreboard",
     "audit",
     "grouping",
