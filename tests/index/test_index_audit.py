@@ -211,14 +211,22 @@ def test_leaks_rank_by_how_sure_they_are():
         np.argmax([gpushape.resample(b).perimeter ** 2 / gpushape.resample(b).area for b in BLOBS])
     ]
     train, test = ShapeIndex(), ShapeIndex()
-    train.add([box(0, 0, 3, 2), star, BLOBS[1]], metadata={"side": "train"})
-    test.add([box(7, 7, 4, 6), star * (-2, 2), BLOBS[1], BLOBS[2]], metadata={"side": "test"})
+    plain = np.array([[0.0, 0], [3, 0], [2.5, 2], [0.5, 2]])
+    train.add([plain, star, BLOBS[1]], metadata={"side": "train"})
+    test.add([2 * plain + 7, star * (-2, 2), BLOBS[1], BLOBS[2]], metadata={"side": "test"})
     found = test.audit(train)
     assert [row[:3] for row in found[:3]] == [("leak", 2, 2), ("leak", 1, 1), ("leak", 0, 0)]
     assert "mirrored" in found[1].reason
     table = pa.table(found[:3]).to_pydict()
     assert (table["side"], table["other.side"]) == (["test"] * 3, ["train"] * 3)
     assert {*of_kind("leak", test.audit(train, where="id!=2", mirror=False))} == {0}
+
+
+def test_of_many_boxes_only_those_in_the_same_place_leak():
+    train, test = ShapeIndex(), ShapeIndex()
+    train.add([box(10 * n, 0, 40, 20) for n in range(50)])
+    test.add([box(370, 0, 40, 20), box(0, 90, 40, 20), box(210, 0, 40, 20), box(5, 5, 30, 60)])
+    assert [row[:3] for row in test.audit(train)] == [("leak", 0, 37), ("leak", 2, 21)]
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 7, 8])
