@@ -40,7 +40,7 @@ def exported_fields(fields: list[str], index: "ShapeIndex") -> list[str] | None:
     if everything and not names:
         return None
     stored = index.fields()
-    _check((name for name in names if not derived_name(name)), [*stored, *DERIVED])
+    _check((name for name in names if not derived_name(name)), ["id", *stored, *DERIVED])
     return [*stored, *names] if everything else names
 
 
@@ -55,4 +55,5 @@ def _check(names: Iterable[str], known: Sequence[str]) -> None:
         if name not in known and name.removeprefix("metadata.") not in known:
             listed = list(dict.fromkeys(known))
             some = ", ".join(listed[:_LISTED]) + ", …" * (len(listed) > _LISTED)
-            raise InputError(f"no shape has the field {name!r}; --fields takes all, or {some}")
+            choices = f"all, or {some}" if some else "all"
+            raise InputError(f"no shape has the field {name!r}; --fields takes {choices}")

@@ -165,9 +165,12 @@ class Content(NamedTuple):
     ) -> tuple[Kinds, Iterator[_Chunk]]:
         """All the rows decide a column's type, so they wait in `spool` until it is known."""
         catalogue, gallery, _ = self.snapshot
+        fields = self.fields
+        if "id" in listed(fields) and not catalogue.has_own_field("id"):  # every table has it
+            fields = [name for name in listed(fields) if name != "id"]
         derived = {
             field: name
-            for field in listed(self.fields)
+            for field in listed(fields)
             if (name := derived_name(field)) and not catalogue.has_own_field(field)
         }
 
@@ -175,7 +178,7 @@ class Content(NamedTuple):
             records = catalogue.shapes(keys)
             details = [table_fields(record.id, record.fields()) for record in records]
             table = Table({"id": [record.id for record in records]}, {"": details})
-            columns = table.flat(self.fields, reserved)
+            columns = table.flat(fields, reserved)
             if derived:
                 found = derived_of(records, gallery.read(keys), derived.values())
                 columns |= {field: with_gaps(found[name]) for field, name in derived.items()}

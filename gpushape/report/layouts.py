@@ -96,7 +96,8 @@ def _namesakes(file: FileRecord | None) -> list[Place]:
     if file is None or suffix_of(file.place) not in _PAIRED_BY_NAME:
         return []
     own = Place(file.place)
-    return [folder / f"{stem}.jpg" for folder in (own.parent, Place()) for stem in _stems(own)]
+    folders = (Place(*own.parts[start:-1]) for start in range(len(own.parts)))
+    return [folder / f"{stem}.jpg" for folder in folders for stem in _stems(own)]
 
 
 def _stems(own: Place) -> list[str]:

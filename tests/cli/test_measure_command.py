@@ -1,4 +1,5 @@
 import csv
+from pathlib import Path
 
 import pytest
 
@@ -21,6 +22,11 @@ def test_measures_filter_and_export(indexed):
         rows = list(csv.DictReader(file))
     assert [r["id"] for r in rows if float(r["solidity"]) > 0.75 and r["area"]] == solid
     assert indexed("remove ix --where solidity>0.75").out.startswith(f"{len(solid)} removed")
+
+
+def test_an_export_may_name_its_ids(indexed):
+    assert indexed("export ix -o a.csv --fields id,area").code == 0
+    assert Path("a.csv").read_text().startswith("id,area\n")
 
 
 def test_fields_are_added_as_text(run, coco):

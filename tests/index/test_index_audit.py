@@ -225,7 +225,9 @@ def test_leaks_rank_by_how_sure_they_are():
 def test_of_many_boxes_only_those_in_the_same_place_leak():
     train, test = ShapeIndex(), ShapeIndex()
     train.add([box(10 * n, 0, 40, 20) for n in range(50)])
-    test.add([box(370, 0, 40, 20), box(0, 90, 40, 20), box(210, 0, 40, 20), box(5, 5, 30, 60)])
+    test.add(
+        [box(370, 0, 40, 20), box(0, 90, 40, 20), box(210, 0, 40, 20)[::-1], box(5, 5, 30, 60)]
+    )
     assert [row[:3] for row in test.audit(train)] == [("leak", 0, 37), ("leak", 2, 21)]
 
 

@@ -152,6 +152,12 @@ def test_only_a_picture_that_fits_is_shown():
     assert crop_of(write("set/masks/8.png", mask())) is None
 
 
+def test_a_folder_of_photos_may_have_the_classes_of_the_masks():
+    write("set/masks/oak/7.png", mask())
+    write("other/oak/7.jpg", photo())
+    assert crop_of("set", "other")
+
+
 def test_labelme_shows_the_picture_that_it_embeds():
     photo().save(png := io.BytesIO(), "PNG")
     assert crop_of(write("set/7.json", labelme(base64.b64encode(png.getvalue()).decode())))
