@@ -72,7 +72,7 @@ class Table:
         """
         count = len(next(iter(self.columns.values())))
         taken, marks = {*self.columns, *reserved}, (_OWN, *filter(None, self.details))
-        extra = {_OWN * (name in taken) + name: [None] * count for name in listed(fields)}
+        extra = {_OWN * (name in taken) + name: [None] * count for name in field_list(fields)}
         for side, shapes in self.details.items() if fields is None or extra else ():
             for row, shape in enumerate(shapes):
                 for name, value in shape.items():
@@ -90,7 +90,7 @@ class Table:
         if not fields:
             return flat
         blank = [n for n, values in flat.items() if values and values.count(None) == len(values)]
-        for name in self.columns.keys() & {*listed(fields)}:
+        for name in self.columns.keys() & {*field_list(fields)}:
             if _OWN + name in blank:  # then the column itself was meant
                 del flat[_OWN + name]
         sides = {n: next((s for s in self.details if s and n.startswith(s)), "") for n in blank}
@@ -186,7 +186,7 @@ class RowList(Tabular, Generic[Row]):
         return getattr(self.rows, name)
 
 
-def listed(fields: Fields) -> Sequence[str]:
+def field_list(fields: Fields) -> Sequence[str]:
     return [fields] if isinstance(fields, str) else fields or ()
 
 

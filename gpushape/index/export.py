@@ -30,8 +30,8 @@ from gpushape.tables import (
     Table,
     as_arrow,
     derived_name,
+    field_list,
     kinds_in,
-    listed,
     spreadsheet_row,
     with_gaps,
 )
@@ -166,11 +166,11 @@ class Content(NamedTuple):
         """All the rows decide a column's type, so they wait in `spool` until it is known."""
         catalogue, gallery, _ = self.snapshot
         fields = self.fields
-        if "id" in listed(fields) and not catalogue.has_own_field("id"):  # every table has it
-            fields = [name for name in listed(fields) if name != "id"]
+        if "id" in field_list(fields) and not catalogue.has_own_field("id"):  # every table has it
+            fields = [name for name in field_list(fields) if name != "id"]
         derived = {
             field: name
-            for field in listed(fields)
+            for field in field_list(fields)
             if (name := derived_name(field)) and not catalogue.has_own_field(field)
         }
 
