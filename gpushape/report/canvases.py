@@ -38,7 +38,7 @@ class Source(NamedTuple):
         if self.is_picture:
             return self.shelf.open(self.place)
         with closing(self.records()) as records:  # type: ignore[type-var]
-            document: Any = next((value for array, value, _ in records if array is None), {})
+            document: Any = next((value for array, value, *_ in records if array is None), {})
         try:
             return BytesIO(base64.b64decode(document["imageData"]))
         except (KeyError, TypeError, ValueError):
@@ -58,7 +58,7 @@ def sizes_in(source: Source) -> dict[str | None, Size]:
         if source.is_picture:
             with source.open_picture() as file:
                 return {None: decoding.upright_size(file)}
-        for array, value, _ in source.records() if source.is_json else ():
+        for array, value, *_ in source.records() if source.is_json else ():
             match array, value:
                 case "images", {"id": id_, "width": width, "height": height}:
                     sizes[str(id_)] = size_of(width, height)
