@@ -18,7 +18,7 @@ from gpushape.io.faults import FILE_FAULTS, explain
 from gpushape.io.items import Item, Skipped
 from gpushape.io.limits import MAX_JSON_BYTES, MAX_TEXT_BYTES, check_limit
 from gpushape.io.parsing.garbage import collection_paused
-from gpushape.io.parsing.json_stream import Record, json_records, parsed
+from gpushape.io.parsing.json_stream import Record, json_records, parsed, texts_at
 
 _KEPT_BYTES = 32 << 20
 _ARRAYS_OF_SHAPES = ("annotations", "features", "geometries", "shapes")
@@ -79,8 +79,13 @@ class Entry(NamedTuple):
 
     def json_records(self, *arrays: str) -> Iterator[Record]:
         """The elements of these arrays, and then the rest of the file, in flat memory."""
-        with io.TextIOWrapper(self.open(), "utf-8-sig", newline="") as text:
+        with self._as_text() as text:
             yield from json_records(text, arrays)
+
+    def json_texts(self, spans: Iterable[tuple[int, int]]) -> Iterator[str]:
+        """Some of those records again, unparsed, by their `start` and `stop`."""
+        with self._as_text() as text:
+            yield from texts_at(text, spans)
 
     def content_digest(self) -> int | None:
         """A hash of the whole file's bytes, or None if it cannot be read."""
@@ -88,6 +93,9 @@ class Entry(NamedTuple):
             return self.container.digest(self.location) >> 1  # SQLite's integers are signed
         except FILE_FAULTS:
             return None
+
+    def _as_text(self) -> IO[str]:
+        return io.TextIOWrapper(self.open(), "utf-8-sig", newline="")
 
 
 class Opened(Entry):

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain, repeat
@@ -24,6 +24,8 @@ class Record(NamedTuple):
     array: str | None  # the name of the array that holds it; "" if the file is a bare array
     value: Any
     size: int  # in characters
+    start: int = 0  # where its text lies, in characters
+    stop: int = 0
 
 
 def json_records(text: IO[str], arrays: Collection[str]) -> Iterator[Record]:
@@ -33,12 +35,12 @@ def json_records(text: IO[str], arrays: Collection[str]) -> Iterator[Record]:
     values, as JSON Lines does.
     """
     cursor = _Cursor(text)
-    while start := cursor.peek():
-        if start == "[":
+    while opening := cursor.peek():
+        if opening == "[":
             yield from _elements(cursor, "")
             continue
         members: dict[str, Any] = {}
-        size = 0
+        size, start = 0, cursor.place
         for _ in cursor.each("{", "}"):
             if cursor.peek() != '"':
                 raise cursor.fault("Expecting a name in double quotes")
@@ -50,7 +52,17 @@ def json_records(text: IO[str], arrays: Collection[str]) -> Iterator[Record]:
             else:
                 members[name], length = cursor.value()
                 check_limit(size := size + length, MAX_RECORD_BYTES, "bytes in one record")
-        yield Record(None, members, size)
+        yield Record(None, members, size, start, cursor.place)
+
+
+def texts_at(text: IO[str], spans: Iterable[tuple[int, int]]) -> Iterator[str]:
+    """The texts of some records, by the `start` and `stop` that an earlier walk found."""
+    at = 0
+    for start, stop in spans:
+        while at < start:
+            text.read(step := min(start - at, _BLOCK))
+            at += step
+        yield text.read((at := stop) - start)
 
 
 def json_lines(file: IO[bytes]) -> Iterator[Record]:
@@ -86,12 +98,18 @@ def _check_lists(text: str, start: int = 0) -> None:
 def _elements(cursor: "_Cursor", array: str) -> Iterator[Record]:
     for _ in cursor.each("[", "]"):
         yield from cursor.all_but_last(array)
-        yield Record(array, *cursor.value())
+        value, size = cursor.value()
+        yield Record(array, value, size, cursor.place - size, cursor.place)
 
 
 class _Cursor:
     def __init__(self, text: IO[str]) -> None:
         self._text, self._buffer, self._at, self._line = text, "", 0, 1
+        self._passed = 0  # characters before the buffer
+
+    @property
+    def place(self) -> int:
+        return self._passed + self._at
 
     def peek(self) -> str:
         """The next character that is no space, or "" at the end."""
@@ -139,14 +157,15 @@ class _Cursor:
         """A quick way through those elements of an array whose comma is in the buffer."""
         self.peek()
         for length in chain([1], repeat(_RUN)):  # the first may be all that is wanted
-            records = []
+            records, buffer, at, passed = [], self._buffer, self._at, self._passed
             with collection_paused(), suppress(ValueError, RecursionError):  # `value` will say why
                 for _ in range(length):
-                    value, end = _DECODER.raw_decode(self._buffer, self._at)
-                    if not (comma := _COMMA.match(self._buffer, end)):
+                    value, end = _DECODER.raw_decode(buffer, at)
+                    if not (comma := _COMMA.match(buffer, end)):
                         break
-                    records.append(Record(array, value, end - self._at))
-                    self._at = comma.end()
+                    records.append(Record(array, value, end - at, passed + at, passed + end))
+                    at = comma.end()
+            self._at = at
             yield from records
             if len(records) < length:
                 return
@@ -161,6 +180,8 @@ class _Cursor:
         check_limit(unread, MAX_RECORD_BYTES, "bytes in one record")
         _check_lists(self._buffer, self._at)
         if more := self._text.read(max(min(unread, MAX_RECORD_BYTES - unread), _BLOCK)):
-            self._line += self._buffer.count("\n", 0, self._at)
+            if "\n" in self._buffer:  # many files have none, and counting is far slower
+                self._line += self._buffer.count("\n", 0, self._at)
+            self._passed += self._at
             self._buffer, self._at = self._buffer[self._at :] + more, 0
         return bool(more)

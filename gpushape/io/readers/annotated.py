@@ -27,7 +27,7 @@ def recognises(picture: Entry) -> bool:
 
 
 def _has_annotations(entry: Opened) -> bool:
-    array, value, _ = entry.first_record
+    array, value, *_ = entry.first_record
     if array is None:
         return coco.stands_alone(value)
     return array in ("annotations", "") and "segmentation" in value

@@ -52,7 +52,7 @@ class _Feature(NamedTuple):
 
 def recognises(entry: Opened) -> bool:
     try:
-        array, value, _ = entry.first_record
+        array, value, *_ = entry.first_record
     except _TEXT_FAULTS:
         if _is_in_lines(entry):
             return True
@@ -166,7 +166,7 @@ def _is_qupaths(properties: dict[str, Any]) -> bool:
 
 def _features(records: Iterable[Record], id_field: str | None) -> Iterator[_Feature]:
     """Each geometry of a collection that is a whole file counts as a feature."""
-    for array, value, size in records:
+    for array, value, size, _, _ in records:
         feature = value if isinstance(value, dict) else {}
         if array is None and any(feature.get(name) == [] for name in _ARRAYS):
             continue

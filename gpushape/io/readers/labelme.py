@@ -29,7 +29,7 @@ _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 
 
 def recognises(entry: Opened) -> bool:
-    array, value, _ = entry.first_record
+    array, value, *_ = entry.first_record
     return (
         "points" in value
         if array == "shapes"

@@ -32,7 +32,7 @@ class _Picture(NamedTuple):
 
 
 def recognises(entry: Opened) -> bool:
-    array, value, _ = entry.first_record
+    array, value, *_ = entry.first_record
     return array == "annotations" and "segments_info" in value
 
 
@@ -71,7 +71,7 @@ def parcels(entry: Opened, options: ReadOptions) -> Iterator[Parcel]:
 
 
 def _objects(records: Iterable[Record]) -> Iterator[tuple[str | None, Json]]:
-    return ((array, value) for array, value, _ in records if isinstance(value, dict))
+    return ((array, value) for array, value, *_ in records if isinstance(value, dict))
 
 
 def _metadata(segment: Json, shared: Json, categories: dict[str, Json]) -> Json:
