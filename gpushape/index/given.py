@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from gpushape.compute.chunks import chunks
 from gpushape.errors import InputError
 from gpushape.geometry import Contours
 from gpushape.io import Sources
@@ -15,6 +16,8 @@ from gpushape.io.placement import stored_form
 
 Given = AnyShapes | Sources
 Metadata = Sequence[Mapping[str, Any] | None] | Mapping[str, Any]
+
+_ROWS_AT_ONCE = 256
 
 
 def are_paths(given: Given) -> bool:
@@ -40,16 +43,38 @@ def metadata_rows(metadata: Metadata, count: int) -> Sequence[Mapping[str, Any] 
     return metadata
 
 
-def metadata_text(fields: Mapping[str, Any] | None) -> str | None:
+def metadata_texts(rows: Sequence[Mapping[str, Any] | None]) -> list[str | None]:
+    texts: list[str | None] = []
+    for run in chunks(rows, _ROWS_AT_ONCE):
+        texts += _encoded_together(run) or map(_metadata_text, run)
+    return texts
+
+
+def _encoded_together(rows: Sequence[Mapping[str, Any] | None]) -> list[str | None]:
+    """Several times quicker. It gives nothing if a row needs care, or if the cuts are ambiguous."""
+    try:
+        text = _encode([{**(stored_form(fields) or {})} for fields in rows])
+    except (TypeError, ValueError):
+        return []
+    insides = text[2:-2].split("},{")
+    if len(insides) != len(rows) or _is_lax(text):
+        return []
+    return [f"{{{inside}}}" if inside else None for inside in insides]
+
+
+def _metadata_text(fields: Mapping[str, Any] | None) -> str | None:
     if not (stored := stored_form(fields)):
         return None
     try:
         text = _encode(dict(stored))
     except (TypeError, ValueError) as error:
         raise InputError(f"cannot store the metadata {fields!r} as JSON: {error}") from error
-    if "NaN" in text or "Infinity" in text:  # not JSON, so SQLite could not filter on it
-        text = _encode(json.loads(text, parse_constant=lambda _: None))
-    return text
+    return _encode(json.loads(text, parse_constant=lambda _: None)) if _is_lax(text) else text
+
+
+def _is_lax(text: str) -> bool:
+    """Whether it may hold numbers that are not JSON, on which SQLite could not filter."""
+    return "NaN" in text or "Infinity" in text
 
 
 def _column(name: str, value: Any, count: int) -> Sequence[Any]:

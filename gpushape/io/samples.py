@@ -31,6 +31,9 @@ def with_sidecars(members: Iterable[Entry | Skipped]) -> Iterator[Entry | Skippe
 
 def _described(files: list[Entry]) -> Iterator[Entry | Skipped]:
     """Names with more dots may start alike and yet be many samples, such as `leaf.1.png`."""
+    if len(files) == 1:  # nothing describes it
+        yield files[0]
+        return
     subjects = {file.name: _split(file) for file in files if suffix_of(file.name) in _DESCRIBED}
     stems = {stem for key, role in subjects.values() for stem in (key, key + role)}
     masked = {key for key, role in subjects.values() if MASK_NAME.search(role)}

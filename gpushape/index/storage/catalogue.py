@@ -32,6 +32,9 @@ APPLICATION = int.from_bytes(b"gshp")
 # Python's sqlite3 gives up the GIL for each statement and may wait 5 ms to get it back from a busy
 # thread, so rows travel in bulk. This many rows of 9 columns fit SQLite's 32,766 variables.
 _BULK = 2048
+_WRITER_CACHE_KIB = (
+    16 << 10
+)  # new ids fall all over their index, which soon outgrows the usual 2 MB
 
 _SCHEMA = (
     "TABLE counters (name TEXT PRIMARY KEY, value) WITHOUT ROWID",
@@ -232,7 +235,9 @@ class Catalogue:
         return self._value("SELECT coalesce(max(id) + 1, 0) FROM items WHERE id < ''")
 
     def add_shapes(self, rows: Sequence[Sequence[Any]]) -> None:
-        self._insert(f"items {ShapeRecord._fields}", rows)
+        self._run(f"PRAGMA cache_size = -{_WRITER_CACHE_KIB}")
+        # A failure undoes the transaction, so SQLite need keep no journal for the statement.
+        self._insert(f"items {ShapeRecord._fields}", rows, "OR FAIL")
 
     def set_measures(self, rows: Sequence[Sequence[float]]) -> int:
         """Each row is a key and its measures. Returns how many of the keys are still there."""

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
 from gpushape.errors import StorageError
 from gpushape.index.storage.catalogue import Catalogue
@@ -150,7 +149,7 @@ class Folder(Store):
 
     def write(self, name: str, stored: Stored) -> None:
         with atomic_write(self.path / f"{name}.safetensors") as file:
-            file.write(save(dict(stored.arrays)))
+            file.writelines(stored.as_safetensors())
 
     def sweep(self, keep: Collection[str]) -> None:
         for file in self.path.iterdir():

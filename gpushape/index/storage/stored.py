@@ -1,6 +1,7 @@
 """Stored shapes as named NumPy arrays, which is all that upkeep needs to know of them."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -72,6 +73,19 @@ class Stored:
         for name in filter(self.arrays.__contains__, _SCANNED):
             state.update(self.arrays[name].reshape(-1).data)
         return state.hexdigest()
+
+    def as_safetensors(self) -> Iterator[bytes | memoryview]:
+        """A file's bytes. The library would copy them twice, and hold the GIL meanwhile."""
+        aligned = sorted(self.arrays.items(), key=lambda named: (-named[1].itemsize, named[0]))
+        listed, end = {}, 0
+        for name, array in aligned:
+            kind = "BOOL" if array.dtype == bool else f"{array.dtype.kind}{8 * array.itemsize}"
+            offsets = end, (end := end + array.nbytes)
+            listed[name] = {"dtype": kind.upper(), "shape": array.shape, "data_offsets": offsets}
+        header = json.dumps(listed, separators=(",", ":")).encode()
+        header += b" " * (-len(header) % 8)
+        yield len(header).to_bytes(8, "little") + header
+        yield from (array.ravel().data for _, array in aligned)
 
     def is_complete(self) -> bool:
         """Whether it has all the arrays of a format, and no others."""

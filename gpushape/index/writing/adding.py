@@ -1,11 +1,12 @@
 """Adds shapes that are already in memory, or a batch that was read."""
 
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
 from gpushape.errors import InputError
-from gpushape.index.given import Metadata, metadata_rows, metadata_text, on_working_device
+from gpushape.index.given import Metadata, metadata_rows, metadata_texts, on_working_device
 from gpushape.index.ids import Ids, as_ids, distinct_ids
 from gpushape.index.results import Summary
 from gpushape.index.storage.store import Store
@@ -36,24 +37,23 @@ def add_shapes(
             "to choose each shape's, add gpushape.as_batch(labels)"
         )
     given = None if ids is None else distinct_ids(ids, taken.inputs)
-    texts = list(
-        map(metadata_text, _fields(taken, metadata, keep_own=not isinstance(shapes, Batch)))
-    )
+    texts = _texts(taken, metadata, keep_own=not isinstance(shapes, Batch))
     contours, summary = taken.contours, Summary(several_objects=taken.several_objects)
     valid = contours.valid.nonzero()[:, 0]
+    device = on_working_device(contours[:0], device).device  # each thread has its own "cuda"
     with store.lock(), writer.changing(store) as change:
         given = change.reserve_ids(taken.inputs) if given is None else given
         names = summary.ids = taken.names(given)
         summary.skipped = taken.skipped(given)
         model = store.model(change.catalogue)
-        for run in valid.split(writer.SEGMENT_ROWS) if len(valid) else ():
+
+        def encoded(run: torch.Tensor) -> Rows:
             chosen = run.tolist()
-            rows = Rows.of(
-                on_working_device(contours[run], device),
-                [names[row] for row in chosen],
-                [texts[row] for row in chosen],
-            ).encoded(model)
-            outcome = reconcile(change, rows, [None] * len(chosen), overwrite)
+            columns = [names[row] for row in chosen], [texts[row] for row in chosen]
+            return Rows.of(contours[run].to(device), *columns).encoded(model)
+
+        for rows in _one_ahead(encoded, valid.split(writer.SEGMENT_ROWS) if len(valid) else ()):
+            outcome = reconcile(change, rows, [None] * len(rows.ids), overwrite)
             if outcome.refused:
                 raise InputError(
                     "the index holds another shape or other metadata under the id "
@@ -63,14 +63,31 @@ def add_shapes(
     return summary
 
 
-def _fields(taken: Taken, metadata: Metadata | None, keep_own: bool) -> list[dict[str, Any]]:
+def _one_ahead(
+    encoded: Callable[[torch.Tensor], Rows], runs: Sequence[torch.Tensor]
+) -> Iterator[Rows]:
+    """Another thread encodes the next run while the caller stores one.
+
+    The first is encoded here, which waits for whatever the caller's CUDA stream had yet to do.
+    """
+    if not runs:
+        return
+    rows = encoded(runs[0])
+    with ThreadPoolExecutor(1) as encoder:
+        for run in runs[1:]:
+            following = encoder.submit(encoded, run)
+            yield rows
+            rows = following.result()
+    yield rows
+
+
+def _texts(taken: Taken, metadata: Metadata | None, keep_own: bool) -> list[str | None]:
     """Each row's metadata. A map's placement stays, whatever the caller gives."""
     if metadata is None:
-        return taken.fields()
+        return metadata_texts(taken.metadata) if taken.metadata else [None] * len(taken.contours)
+    given = taken.per_row(metadata_rows(metadata, taken.inputs))
     rows = []
-    for own, given in zip(
-        taken.fields(), taken.per_row(metadata_rows(metadata, taken.inputs)), strict=True
-    ):
-        fields = {**(own if keep_own else {}), **(given or {})}
+    for own, added in zip(taken.fields(), given, strict=True):
+        fields = {**(own if keep_own else {}), **(added or {})}
         rows.append(Placed(fields, own.placement) if isinstance(own, Placed) else fields)
-    return rows
+    return metadata_texts(rows)

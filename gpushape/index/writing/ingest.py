@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import torch
 
 from gpushape.compute.chunks import chunks
-from gpushape.index.given import metadata_text
+from gpushape.index.given import metadata_texts
 from gpushape.index.results import Summary
 from gpushape.index.storage.store import Store
 from gpushape.index.team import Team
@@ -21,6 +21,7 @@ from gpushape.index.writing.files import Files
 from gpushape.index.writing.rows import Rows
 from gpushape.io import Entry, ReadOptions, Receipt, Skipped, Sources, discover
 from gpushape.io.discovery import as_paths
+from gpushape.io.parsing.garbage import few_full_collections
 from gpushape.io.streaming import in_workers, read_chunk, size_of
 from gpushape.methods import Model
 
@@ -72,7 +73,7 @@ class Encoder:
 
     def _read(self, chunk: list[Entry | Skipped]) -> Part:
         batch = read_chunk(chunk, self.options, digests=True)
-        rows = Rows.of(batch.contours, batch.ids, [*map(metadata_text, batch.metadata)])
+        rows = Rows.of(batch.contours, batch.ids, metadata_texts(batch.metadata))
         summary = Summary(several_objects=batch.several_objects, skipped=batch.skipped)
         return Part(batch.receipts, rows, summary)
 
@@ -101,7 +102,7 @@ def ingest(
         files.close(receipts)
         report(done, -done.unchanged)  # those were counted when they were read
 
-    with store.lock(), ThreadPoolExecutor(1) as committer:
+    with store.lock(), few_full_collections(), ThreadPoolExecutor(1) as committer:
         with store.transaction() as catalogue:
             encoder = Encoder(store.model(catalogue), options, workers)
         files, running = Files(store, find, options, report), None
