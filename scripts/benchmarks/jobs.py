@@ -1,21 +1,26 @@
 """Whole jobs on every core, beside peers that do only a part of each.
 
-Only the public interface is used, so that any release can be timed. An index is timed from its
-creation until it is closed on disk, with the start of its workers.
+The races use only the public interface, so that any release can be timed. An index is timed from
+its creation until it is closed on disk, with the start of its workers.
 """
 
 import json
+import shutil
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import cv2
 import numpy as np
+import pyarrow as pa
 import torch
 from harness import Row, Setup, Timing, measure, race, warm, with_folder
 from PIL import Image
+from pyarrow import parquet
 from pycocotools import mask as coco
-from scenes import in_processes, masks, outer_contours, subject
+from scenes import in_processes, masks, outer_contours, polygons, subject
 
 import gpushape
 
@@ -54,6 +59,83 @@ def run_lengths(setup: Setup, folder: Path) -> Iterator[Row]:
     yield race(name, count, ours, peer, theirs, ours.result == count, few)
 
 
+@with_folder
+def parent(setup: Setup, folder: Path) -> Iterator[Row]:
+    """What no number of workers can share: the calling process's CPU time, on all its threads.
+
+    The same 1,000 small masks repeat, since only the workers look at them.
+    """
+    count, distinct = setup.size(cpu=50_000, cuda=200_000), setup.size(1000, 1000)
+
+    def cost(source: Path) -> tuple[float, int]:
+        with gpushape.ShapeIndex(f"{source}.index", setup.device) as index:
+            start = time.process_time()
+            added = index.add_files(source, workers=max(setup.cores, 2)).added
+            return time.process_time() - start, added
+
+    for source in _repeating(setup, folder / "warming", distinct, distinct).values():
+        cost(source)
+    sources = _repeating(setup, folder / "timed", count, distinct)
+    costs = {kind: cost(source) for kind, source in sources.items()}
+    costs["tensors"] = _storing(folder / "plain", [*range(count)], {})
+    fields = {"label": np.arange(count) % 80, "score": np.linspace(0, 1, count), "split": "train"}
+    names = [f"shape-{number}" for number in range(count)]
+    costs["tensors with names and metadata"] = _storing(folder / "named", names, fields)
+    for kind, (seconds, added) in costs.items():
+        figure = f"{seconds / count * 1e6:.1f} µs a shape"
+        yield Row(f"Serial work in indexing {count:,} {kind}", figure, agrees=added == count)
+
+
+def _storing(path: Path, ids: list[Any], fields: dict[str, Any]) -> tuple[float, int]:
+    """`add` without its tensor work, which no public call leaves out."""
+    from gpushape.index import given
+    from gpushape.index import ids as checks
+    from gpushape.index.storage.store import Folder
+    from gpushape.index.writing import reconcile, rows, writer
+
+    gpushape.ShapeIndex(path, "cpu").close()
+    count, repeated = len(ids), np.arange(len(ids)) % 1000
+    with writer.changing(store := Folder(path)) as change:
+        few = rows.Rows.of(gpushape.resample(gpushape.generate(1000)), [], [])
+        shapes = few.encoded(store.model(change.catalogue)).shapes[repeated]
+        start, texts = time.process_time(), [None] * count
+        if fields:
+            ids = checks.distinct_ids(ids, count)
+            texts = given.metadata_texts(given.metadata_rows(fields, count))
+        ready = rows.Rows(ids, texts, few.measures[repeated], shapes)
+        added = reconcile.reconcile(change, ready, [None] * count).summary.added
+    return time.process_time() - start, added
+
+
+def _repeating(setup: Setup, folder: Path, count: int, distinct: int) -> dict[str, Path]:
+    (loose := folder / "masks").mkdir(parents=True)
+    drawn = [*masks(setup, distinct, 160, 160)]
+    runs = [coco.encode(mask.T) for mask in drawn]
+    forms = {
+        "run lengths": [{**each, "counts": each["counts"].decode()} for each in runs],
+        "polygons": [
+            [ring.round(2).ravel().tolist() for ring in rings]
+            for rings in polygons(setup, distinct, 160, 160)
+        ],
+    }
+    sources = {}
+    for form, shapes in forms.items():
+        listed = [
+            {"id": n, "image_id": n // 8, "segmentation": shapes[n % distinct]}
+            for n in range(count)
+        ]
+        path = sources[f"{form} from COCO"] = folder / f"{form}.json"
+        path.write_text(json.dumps({"annotations": listed}))
+        if form == "run lengths":
+            path = sources[f"{form} from Parquet"] = folder / f"{form}.parquet"
+            parquet.write_table(pa.Table.from_pylist(listed), path)
+    pictures = [cv2.imencode(".png", mask)[1].tobytes() for mask in drawn]
+    for number in range(count):
+        (loose / f"{number:06}.png").write_bytes(pictures[number % distinct])
+    tar = Path(shutil.make_archive(str(loose), "tar", loose))
+    return sources | {"PNG files": loose, "PNGs from a tar": tar}
+
+
 def tracing(setup: Setup) -> Iterator[Row]:
     for height, width, count in (256, 256, 8192), (480, 640, 2048):
         arrays = np.stack([*masks(setup, setup.size(count, 4 * count), height, width)])
@@ -84,4 +166,4 @@ def lies_on_contour(points: torch.Tensor, mask: np.ndarray) -> bool:
     )
 
 
-PARTS = [warm(part) for part in (png, run_lengths, tracing)]
+PARTS = [warm(part) for part in (png, run_lengths, parent, tracing)]

@@ -3,6 +3,7 @@
 import os
 import re
 import tarfile
+import zlib
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
@@ -45,7 +46,8 @@ def _usual(file: IO[bytes], offset: int, may_extend: bool = True) -> tuple[str, 
     if not (fields := _USUAL.match(block := file.read(_BLOCK))) or len(block) < _BLOCK:
         return None
     name, size, checksum, kind = fields[1], int(fields[2], 8), fields[3], fields[4]
-    if sum(block) - sum(checksum) + 7 * ord(" ") != int(checksum, 8):
+    total = zlib.adler32(block, 0) & 0xFFFF  # the bytes' sum, quickly; tarfile gets any that wraps
+    if total - sum(checksum) + 7 * ord(" ") != int(checksum, 8):
         return None
     if kind == b"0":
         return os.fsdecode(name), offset + _BLOCK, size
