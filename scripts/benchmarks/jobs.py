@@ -73,15 +73,17 @@ def parent(setup: Setup, folder: Path) -> Iterator[Row]:
             added = index.add_files(source, workers=max(setup.cores, 2)).added
             return time.process_time() - start, added
 
-    for source in _repeating(setup, folder / "warming", distinct, distinct).values():
-        cost(source)
-    sources = _repeating(setup, folder / "timed", count, distinct)
-    costs = {kind: cost(source) for kind, source in sources.items()}
-    costs["tensors"] = _storing(folder / "plain", [*range(count)], {})
-    fields = {"label": np.arange(count) % 80, "score": np.linspace(0, 1, count), "split": "train"}
-    names = [f"shape-{number}" for number in range(count)]
-    costs["tensors with names and metadata"] = _storing(folder / "named", names, fields)
-    for kind, (seconds, added) in costs.items():
+    def costs(place: Path, count: int) -> Iterator[tuple[str, tuple[float, int]]]:
+        numbers = np.arange(count)
+        names = [f"shape-{number}" for number in numbers]
+        fields = {"label": numbers % 80, "score": numbers / count, "split": "train"}
+        yield "tensors", _storing(place / "plain", numbers.tolist(), {})
+        yield "tensors with names and metadata", _storing(place / "named", names, fields)
+        for kind, source in _repeating(setup, place, count, distinct).items():
+            yield kind, cost(source)
+
+    list(costs(folder / "warming", distinct))
+    for kind, (seconds, added) in costs(folder / "timed", count):
         figure = f"{seconds / count * 1e6:.1f} µs a shape"
         yield Row(f"Serial work in indexing {count:,} {kind}", figure, agrees=added == count)
 

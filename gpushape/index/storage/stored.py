@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ _ROWS_OF = dict.fromkeys(("ring_anchors", "ring_sizes"), "ring") | {"ring_steps"
 _ROWS_OF |= dict.fromkeys(_OUTER := ("outer_codes", "outer_poses", "outer_sizes"), "compound")
 _SCANNED = ("keys", "codes", "digests", "poses", "sizes", "rings", "ring_sizes", *_OUTER)
 _DENSE = ("steps", "frame", "margin", "pixelated")
+_JOINED_ROWS = 1024  # for hashing: few enough to stay in the cache
 
 _FORMAT_1 = {"keys", "digests", "codes", "steps", "frame"}
 _FORMAT_2 = _FORMAT_1 | {*_DENSE, "rings", "ring_anchors", "ring_sizes", "ring_steps"}
@@ -111,8 +113,11 @@ class Stored:
     def _digests(self) -> np.ndarray:
         """One for each row, so that a search checks only the shapes that it reads."""
         dense = [self.arrays[name] for name in _DENSE if name in self.arrays]
-        rows = np.hstack([array.reshape(len(self), -1).view(np.int8) for array in dense])
-        hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, rows), np.uint64, len(rows))
+        columns = [array.reshape(len(self), -1).view(np.int8) for array in dense]
+        starts = range(0, len(self), _JOINED_ROWS)
+        blocks = (np.hstack([c[start : start + _JOINED_ROWS] for c in columns]) for start in starts)
+        rows = chain.from_iterable(blocks)
+        hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, rows), np.uint64, len(self))
         if bounds := self._bounds:
             anchors, steps = self.arrays["ring_anchors"], self.arrays["ring_steps"]
             first, points = bounds["ring"].tolist(), bounds["point"].tolist()
