@@ -77,8 +77,9 @@ def parent(setup: Setup, folder: Path) -> Iterator[Row]:
         numbers = np.arange(count)
         names = [f"shape-{number}" for number in numbers]
         fields = {"label": numbers % 80, "score": numbers / count, "split": "train"}
-        yield "tensors", _storing(place / "plain", numbers.tolist(), {})
-        yield "tensors with names and metadata", _storing(place / "named", names, fields)
+        given = {"tensors": (numbers.tolist(), {}), "tensors with metadata": (names, fields)}
+        for kind, columns in given.items():  # so brief that fresh memory sways a single run
+            yield kind, sorted(_storing(place / f"{kind} {n}", *columns) for n in range(5))[2]
         for kind, source in _repeating(setup, place, count, distinct).items():
             yield kind, cost(source)
 
