@@ -23,7 +23,7 @@ from gpushape.outputs import PathLike
 Sources = PathLike | Iterable[PathLike]
 Found = Iterator[Entry | Skipped]
 
-_RULES = 2  # raise it when a file may read differently, so that indexes read theirs once more
+_RULES = 3  # raise it when a file may read differently, so that indexes read theirs once more
 _NOTICED = {*BY_SUFFIX, *ARCHIVES, *UNSUPPORTED} - {""}
 
 
