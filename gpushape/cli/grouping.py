@@ -14,6 +14,14 @@ from gpushape.options import DEFAULT_INVARIANCE, DEFAULT_OPTIONS, Invariance, Re
 
 _SOURCES = "folders, names, categories, a field, or a CSV file"
 
+GroupBy = Annotated[
+    str | None,
+    Option(
+        help=f"What is held out together, such as a plant: none, {_SOURCES}.",
+        show_default="a picture's shapes, if that leaves enough",
+    ),
+]
+
 
 def cluster(
     index: a.IndexPath,
@@ -59,9 +67,7 @@ def classify(
         ),
     ] = None,
     labels: Annotated[str, Option(help=f"The stored shapes' classes: auto, {_SOURCES}.")] = "auto",
-    group_by: Annotated[
-        str | None, Option(help=f"What ties stored shapes together, such as a plant: {_SOURCES}.")
-    ] = None,
+    group_by: GroupBy = None,
     method: a.Method = a.ACCURATE,
     where: a.Where = None,
     invariance: Invariance = DEFAULT_INVARIANCE,
@@ -100,4 +106,13 @@ def classify(
         + f"; like nothing known: {novel:,}" * bool(novel)
         + "."
     )
+    if found.calibrated_on:
+        report_groups(found.grouped_by, "To set the confidence")
+    else:
+        say("The confidence is only a guess, since no class has examples that can be held out.")
     skipping.enforce(found.skipped)
+
+
+def report_groups(grouped_by: str, purpose: str) -> None:
+    if grouped_by == "picture":
+        say(f"{purpose}, each picture's shapes were held out together; --group-by changes that.")

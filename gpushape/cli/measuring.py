@@ -9,6 +9,7 @@ from typer import Option
 import gpushape
 from gpushape.cli import arguments as a
 from gpushape.cli import inputs, pages
+from gpushape.cli.grouping import GroupBy, report_groups
 from gpushape.cli.output import check_page, counted, print_rows, progress, say, writing
 from gpushape.cli.skips import DEFAULT_SKIPPING, Skipping
 from gpushape.errors import InputError
@@ -51,10 +52,7 @@ def distances(
 def evaluate(
     sources: a.Sources,
     labels: Annotated[str, Option(help=f"Where classes come from: {_LABELS}.")] = "auto",
-    group_by: Annotated[
-        str | None,
-        Option(help="What is held out together, such as a plant. It takes what --labels takes."),
-    ] = None,
+    group_by: GroupBy = None,
     method: a.Method = a.ACCURATE,
     rerank: a.Rerank = None,
     neighbours: a.Neighbours = None,
@@ -72,10 +70,9 @@ def evaluate(
 
     batch = inputs.load_shapes(sources, options, device, skipping)
     classes = inputs.labels_of(batch, labels)
-    groups = inputs.labels_of(batch, group_by) if group_by else None
     with progress("Comparing"):
         settings = {"model": model, "rerank": rerank, "neighbours": neighbours, **vars(invariance)}
-        found = gpushape.evaluate(batch.contours, classes, method, group_by=groups, **settings)
+        found = gpushape.evaluate(batch, classes, method, group_by=group_by, **settings)
     row = {
         "method": f"{method}+{rerank}" if rerank else str(method),
         "shapes": found.shapes,
@@ -86,8 +83,9 @@ def evaluate(
         "accuracy": found.accuracy,
     }
     confusions = [confusion._asdict() for confusion in found.confusions]
-    details = {"calibration_error": found.calibration_error, "confusions": confusions}
-    print_rows([row | details], list(row), form)
+    details = {"calibration_error": found.calibration_error, "grouped_by": found.grouped_by}
+    print_rows([row | details | {"confusions": confusions}], list(row), form)
+    report_groups(found.grouped_by, "For the accuracy")
     if worst := [f"{a} as {b} ({count:,})" for a, b, count in found.confusions[:5]]:
         say(f"Most often misnamed: {', '.join(worst)}.")
     if html:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple, Unpack
 
 import torch
@@ -17,16 +18,27 @@ from gpushape.evaluation.metrics import (
     recognised,
 )
 from gpushape.geometry import Shapes
-from gpushape.io.memory import AnyShapes, contours_of
+from gpushape.io.labels import find_labels
+from gpushape.io.memory import AnyShapes, Taken, take
+from gpushape.io.placement import stored_form
+from gpushape.io.scenes import picture_numbers
 from gpushape.matching.diffusion import lcdp
 from gpushape.methods import Method, get_method, pairwise
 from gpushape.methods.classifier import Verdicts, cross_validated
+from gpushape.methods.families import NONE, by_picture, families, spans
 from gpushape.methods.fast import Fast
-from gpushape.methods.labels import Labels, as_labels, labelled, numbered, sample_classes
+from gpushape.methods.labels import (
+    Labels,
+    as_labels,
+    is_missing,
+    labelled,
+    numbered,
+    sample_classes,
+)
 from gpushape.methods.model import ModelLike, as_model
 from gpushape.methods.pairwise import check_reranking
 from gpushape.methods.polling import Examples, Traits
-from gpushape.options import Flags, Rerank
+from gpushape.options import DEFAULT_OPTIONS, Flags, Rerank
 from gpushape.tables import Table, Tabular
 
 MOST_SHAPES = 10_000  # larger collections are sampled
@@ -61,6 +73,7 @@ class Evaluation(Tabular):
     accuracies: dict[Hashable, float]  # of each class
     confusions: list[Confusion]  # its mistakes, the most frequent first
     calibration_error: float  # the mean gap between its confidence and its accuracy
+    grouped_by: str  # what was held out together: "picture", "none", or `group_by`
 
     def table(self) -> Table:
         table = Table.of(ClassResult, self.classes)
@@ -75,27 +88,30 @@ def evaluate(
     model: ModelLike = None,
     rerank: Rerank | None = None,
     neighbours: int | None = None,
-    group_by: Labels | None = None,
+    group_by: Labels | str | Path | None = None,
     **flags: Unpack[Flags],
 ) -> Evaluation:
     """Scores how well a method retrieves and classifies. Above 10,000 shapes, a sample stands in.
 
-    `group_by` gives each shape a group, such as its plant. When the classifier is cross-validated,
-    a group is held out whole.
+    `group_by` gives each shape a group, such as its plant, or names a field or a CSV file that
+    does. When the classifier is cross-validated, a group is held out whole. By default the shapes
+    of one picture are, if that leaves enough; "none" turns this off.
 
     >>> evaluate([*masks, *masks], [*range(8)] * 2, "fast").recognition
     100.0
     """
-    contours = contours_of(shapes)
+    contours = (taken := take(shapes, DEFAULT_OPTIONS).one_each()).contours
+    if failed := next(iter(taken.reasons.items()), None):
+        raise InputError(f"item {failed[0].input} gives no shape: {failed[1]}")
     members, classes, names = labelled(contours, labels, "retrieval")
     rows = sample_classes(classes, MOST_SHAPES, torch.Generator(classes.device).manual_seed(0))
     rows = rows[classes[rows].bincount()[classes[rows]] > 1]  # sampling may leave one of a class
     rows, classes = members[rows], classes[rows]
-    groups = rows if group_by is None else _groups(group_by, len(contours), rows)
     check_reranking(rerank, neighbours)
-    distances = pairwise(contours[rows], None, method, model=model, **flags)
     chosen, learned = get_method(method, model, **flags), as_model(model)
     traits = Traits.of(Shapes.of(contours[rows]), Fast.before(chosen, learned.embedding), learned)
+    groups, grouped_by = _groups(group_by, taken, rows, classes, traits.codes)
+    distances = pairwise(contours[rows], None, method, model=model, **flags)
     verdicts = _classified(traits, classes, groups, distances)
     distances = lcdp(distances, neighbours) if rerank else distances
 
@@ -116,18 +132,41 @@ def evaluate(
         accuracies={names[n]: 100 * float(right[classes == n].mean()) for n in present},
         confusions=[Confusion(names[a], names[b], n) for (a, b), n in mistakes.most_common()],
         calibration_error=calibration_error(verdicts.confidence, right),
+        grouped_by=grouped_by,
     )
 
 
-def _groups(given: Labels, count: int, rows: Tensor) -> Tensor:
+def _groups(
+    how: Labels | str | Path | None, taken: Taken, rows: Tensor, classes: Tensor, codes: Tensor
+) -> tuple[Tensor, str]:
+    """Of the shapes in `rows`; and what they were grouped by."""
+    ids, fields = taken.names(), taken.fields()
+    if how is None:
+        pictures = picture_numbers((ids[r], stored_form(fields[r]) or {}) for r in rows.tolist())
+        groups, name = by_picture(rows.new_tensor(pictures), classes, codes)
+    elif isinstance(how, str) and how == NONE:
+        groups, name = families(torch.full_like(rows, -1), codes), NONE
+    elif isinstance(how, str | Path):
+        return _given(find_labels(ids, how, fields), len(ids), rows, classes), str(how)
+    else:
+        return _given(how, len(ids), rows, classes), "the given groups"
+    if name == NONE:  # a class that is all copies of one shape has nothing else to be named by
+        groups = groups.where(spans(classes, groups) > 1, rows + len(rows))
+    return groups, name
+
+
+def _given(given: Labels, count: int, rows: Tensor, classes: Tensor) -> Tensor:
     if len(names := as_labels(given)) != count:
         raise InputError(f"there are {count:,} shapes but {len(names):,} groups")
     for item, name in enumerate(names):
-        if name is None or name == "" or name != name:
+        if is_missing(name):
             raise InputError(f"shape {item} has no group")
     groups = numbered(names, rows.device)[rows]
-    if len(groups.unique()) < 2:
-        raise InputError("all shapes are in one group, so none can be held out")
+    if spans(classes, groups).max() < 2:
+        raise InputError(
+            "each class lies in one group, so holding that out leaves nothing to name it by; "
+            "a CSV file of groups needs just two columns, id and group"
+        )
     return groups
 
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from gpushape.matching.cells import nearest_rows, sample
+from gpushape.methods.families import spans
 from gpushape.methods.polling import POLLED, Examples, Poll
 
 FOLDS = 10
@@ -94,6 +95,7 @@ class Classifier:
     examples: Examples
     judge: Judge
     reach: Tensor  # float32 [classes]: by its nearest example's class, a stranger shape is novel
+    trials: int = 0  # examples that the judge was fitted to
 
     @classmethod
     def trained(cls, examples: Examples, groups: Tensor, between: Between) -> Self:
@@ -104,13 +106,15 @@ class Classifier:
             reach = torch.full((count,), torch.inf, device=classes.device)
             return cls(examples, Judge(count), reach)
         # A class that lies in one fold cannot be found while that is held out, as it can in use.
-        spans = (classes * FOLDS + folds).unique().div(FOLDS, rounding_mode="floor").bincount()
-        fair = spans[classes] > 1
+        # But where groups are scenes of many classes, such failures stand for the unseen classes.
+        fair = spans(classes, folds) > 1
+        fair |= (spans(groups, classes) > 1) & fair.any()
         tried = (fair if fair.any() else ~fair).nonzero()[:, 0]
         tried = tried[sample(len(tried), _TRIALS).to(tried.device)]
         poll, truth = held_out(examples, folds, tried, between), classes[tried]
         judge = Judge.fitted(poll[fair[tried]], truth[fair[tried]], count)
-        return cls(examples, judge, _reach(poll.strangeness, classes[poll.nearest[:, 0]], count))
+        reach = _reach(poll.strangeness, classes[poll.nearest[:, 0]], count)
+        return cls(examples, judge, reach, int(fair[tried].sum()))
 
     def __call__(self, poll: Poll) -> tuple[Verdicts, Tensor]:
         """Also which queries are novel. Their confidence fades as they lie farther out."""

@@ -29,7 +29,7 @@ def labelled(contours: Contours, labels: Labels, purpose: str, fewest: int = 2) 
     if len(given) != len(contours):
         raise InputError(f"there are {len(contours):,} shapes but {len(given):,} labels")
     for item, (label, valid) in enumerate(zip(given, contours.valid.tolist(), strict=True)):
-        if label is None or label == "" or label != label:
+        if is_missing(label):
             raise InputError(f"shape {item} has no label")
         if not valid:
             raise InputError(f"shape {item} is empty")
@@ -44,6 +44,13 @@ def labelled(contours: Contours, labels: Labels, purpose: str, fewest: int = 2) 
     rows = [row for row, label in enumerate(given) if sizes[label] > 1]
     classes = numbered([given[row] for row in rows], device)
     return Labelled(torch.tensor(rows, device=device), classes, names)
+
+
+def is_missing(label: Hashable) -> bool:
+    try:
+        return label is None or label == "" or bool(label != label)
+    except TypeError:  # pandas' NA is neither true nor false
+        return True
 
 
 def _some(texts: list[str]) -> str:

@@ -42,6 +42,10 @@ def run(sets: Sets) -> None:
     header = ["Set", "Accuracy", "Mean confidence", "Calibration error", "False alarms", "Caught"]
     table("Half stored, a fifth of the classes hidden", header, (halves(c, sets) for c in every))
 
+    header = ["Set", "Grouped by", "Accuracy", "Mean confidence"]
+    files = "lvis_val_100.json", "instances_val2014_100.json"
+    table("New photos", header, (photos(f, how, sets) for f in files for how in (None, "none")))
+
     leaves = every[1]
     known = np.arange(len(leaves.labels)) % 75 < 25
     found = leaves.index(known, sets).classify(leaves.contours[~known])
@@ -82,7 +86,8 @@ def clustering(found: Collection, sets: Sets) -> list[object]:
 
 def folds(found: Collection, sets: Sets, upright: bool = False) -> list[object]:
     contours = found.contours.to(sets.device)
-    scores = evaluate(contours, found.labels, group_by=found.groups, upright=upright)
+    groups = found.groups if found.groups.max() + 1 < len(contours) else None
+    scores = evaluate(contours, found.labels, group_by=groups, upright=upright)
     return [found.name, scores.accuracy, scores.calibration_error]
 
 
@@ -98,3 +103,15 @@ def halves(found: Collection, sets: Sets) -> list[object]:
     shares = right[known], confidence[known], novel[known], novel[~known]
     accuracy, sure, alarms, caught = (100 * float(share.mean()) for share in shares)
     return [found.name, accuracy, sure, error, alarms, caught]
+
+
+def photos(file: str, group_by: str | None, sets: Sets) -> list[object]:
+    """Every other photo is stored. The rest are queries, those of unseen classes too."""
+    batch, index = io.load(sets.root / "formats" / "coco" / file), ShapeIndex(device=sets.device)
+    fields = np.array(batch.metadata)
+    stored = np.unique([f["image_id"] for f in fields], return_inverse=True)[1] % 2 == 0
+    index.add(batch.contours[stored], metadata=fields[stored].tolist())
+    rows = index.classify(batch.contours[~stored], group_by=group_by)
+    right = [row.label == f["category"] for row, f in zip(rows, fields[~stored], strict=True)]
+    shares = right, [row.confidence for row in rows]
+    return [file, rows.grouped_by, *(100 * float(np.mean(share)) for share in shares)]

@@ -6,6 +6,7 @@ from scipy.spatial.distance import cdist
 
 import gpushape
 from gpushape import InputError, ShapeIndex
+from gpushape.io.scenes import picture_numbers
 from gpushape.methods import polling
 from gpushape.methods.classifier import FOLDS, folds_of
 from gpushape.methods.polling import Examples, Traits
@@ -71,6 +72,103 @@ def test_groups_keep_relatives_from_inflating_the_confidence():
 
     assert gpushape.evaluate(shapes, labels, "fast").accuracy > 99
     assert gpushape.evaluate(shapes, labels, "fast", group_by=plants).accuracy < 70
+
+
+def annotated(shapes, labels, pictures):
+    """As COCO's results."""
+    outlines = (shapes * 100 + 200).flatten(1).tolist()
+    return [
+        {"id": n, "segmentation": [outline], "category_id": label, "image_id": picture}
+        for n, (outline, label, picture) in enumerate(zip(outlines, labels, pictures, strict=True))
+    ]
+
+
+def test_the_shapes_of_a_picture_are_held_out_together(device):
+    shapes, pictures = kinds(40, 4, 0.1)
+    labels, strangers = [picture % 2 for picture in pictures], gpushape.generate(40, 99)
+    index = ShapeIndex(device=device)
+    index.add(annotations := annotated(shapes, labels, pictures))
+    found = index.classify(strangers, method="fast")
+    assert (found.grouped_by, found.calibrated_on) == ("picture", 160)
+    assert found == index.classify(strangers, method="fast", group_by="image_id")
+    assert np.mean([row.confidence for row in found]) == pytest.approx(0.5, abs=0.12)
+    found = index.classify(strangers, method="fast", group_by="none")
+    assert found.grouped_by == "none"
+    assert np.mean([row.novel for row in found]) > 0.9
+
+    for how, name in ((None, "picture"), ("image_id", "image_id"), ("none", "none")):
+        scores = gpushape.evaluate(annotations, labels, "fast", group_by=how)
+        assert (scores.grouped_by, scores.accuracy > 70) == (name, how == "none")
+
+
+def test_rare_classes_in_pictures_foretell_unseen_ones():
+    shapes, labels = kinds(63, 2, 0.2)
+    common, common_labels = kinds(3, 20, 0.2)
+    shapes, labels = torch.cat([common, shapes[6:]]), common_labels + labels[6:]
+    index = ShapeIndex()
+    index.add(annotated(shapes, labels, [n % 20 for n in range(60)] + [n // 6 for n in range(120)]))
+    found = index.classify(gpushape.generate(50, 99), method="fast")
+    assert found.calibrated_on == 180
+    assert np.mean([row.confidence for row in found]) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("pictures", "grouped_by"),
+    [
+        ("aaaaaa aaaaaa aaaaaa aaaaaa", "none"),  # one map
+        ("aaaaab aaaaab aaaaab aaaaab", "none"),  # nearly so
+        ("aaaaaa bbbbbb cccccc dddddd", "none"),  # a file for each class
+        ("aaaaaa aaaaaa bbbbbb bbbbbb", "none"),  # a file for each two
+        ("abcdef ghijkl mnopqr stuvwx", "none"),
+        ("aabbcc aabbcc aabbcc aabbcc", "picture"),
+        ("aaabbb cccddd eeeeee ffffff", "picture"),  # two classes have one sheet only
+    ],
+)
+def test_pictures_are_held_out_only_if_that_leaves_enough(pictures, grouped_by):
+    shapes, labels = kinds(4, 6, 0.2)
+    annotations = annotated(shapes, labels, pictures.replace(" ", ""))
+    scores, index = gpushape.evaluate(annotations, labels, "fast"), ShapeIndex()
+    assert (scores.grouped_by, scores.accuracy) == (grouped_by, 100)
+    index.add(annotations)
+    assert index.classify(shapes[0], method="fast").grouped_by == grouped_by
+
+
+@pytest.mark.parametrize(
+    ("ids", "fields", "pictures"),
+    [
+        ("a.json#1 a.json#2 b.json#1", {"image_id": 1}, [0, 0, 1]),
+        ("a.txt#0 a.txt#1 b.txt#0", {"category_id": 1}, [0, 0, 1]),
+        ("a.geojson#0 a.geojson#1 b.shp#0", {}, [0, 0, 1]),
+        ("a.JPG#1 a.JPG#2 b.jpg", {}, [0, 0, -1]),
+        ("a.tif#0#1 a.tif#0#2 a.tif#1#1", {}, [0, 0, 1]),
+        ("a.tif#1 0#1 a.npz#1", {"label": 1}, [0, 1, -1]),
+        ("a.tif#0 a.tif#1 plot#3/a.npy#0 plot#3/b.png", {}, [-1] * 4),
+    ],
+)
+def test_pictures_are_known_from_ids_and_fields(ids, fields, pictures):
+    assert picture_numbers((id_, fields) for id_ in ids.split()).tolist() == pictures
+
+
+def test_copies_do_not_vouch_for_each_other_unless_they_are_all_of_a_class():
+    copies = gpushape.generate(40).repeat(3, 1, 1)
+    assert gpushape.evaluate(copies, [0, 1] * 60, "fast").accuracy < 75
+    assert gpushape.evaluate(copies, [*range(40)] * 3, "fast").accuracy == 100
+    assert gpushape.evaluate(copies[[0] * 8], [0, 1] * 4, "fast").accuracy <= 50
+
+
+def test_groups_that_are_the_classes_are_noticed():
+    shapes, labels = kinds(3, 4, 0.2)
+    with pytest.raises(InputError, match="each class lies in one group"):
+        gpushape.evaluate(shapes, labels, "fast", group_by=labels)
+    assert labelled(shapes, labels).classify(shapes[0], group_by="label").calibrated_on == 0
+
+
+def test_every_kind_of_missing_label_is_none():
+    pandas = pytest.importorskip("pandas")
+    shapes, labels = kinds(2, 4, 0.2)
+    given = dict(enumerate([0, 0, None, "", np.nan, pandas.NA, 1, 1]))
+    found = labelled(shapes, labels).classify(labels=given)
+    assert [row[:2] for row in found] == [(2, 0), (3, 0), (4, 1), (5, 1)]
 
 
 def test_folds_keep_groups_whole_and_classes_even():

@@ -1,11 +1,13 @@
 """Names shapes by the labels of an index."""
 
+import json
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,9 +24,11 @@ from gpushape.index.storage.records import Id
 from gpushape.index.storage.snapshot import Snapshot
 from gpushape.io import Skipped
 from gpushape.io.fields import table_fields
-from gpushape.matching.neighbours import Twins, neighbours_between
+from gpushape.io.scenes import picture_numbers
+from gpushape.matching.neighbours import neighbours_between
 from gpushape.methods import Method
 from gpushape.methods.classifier import Classifier
+from gpushape.methods.families import NONE, by_picture, families
 from gpushape.methods.fast import Fast
 from gpushape.methods.method import DESCRIBED_BYTES
 from gpushape.methods.polling import POLLED, Examples, Poll, Traits
@@ -46,6 +50,8 @@ class Predictions(RowList[Prediction]):
     """A row for each query that holds a shape. The lists run beside the rows as they were made."""
 
     labels: str = ""  # where the labels came from
+    grouped_by: str = NONE  # what was held out together to calibrate: "picture", or `group_by`
+    calibrated_on: int = 0  # held-out shapes; with none, the confidence is only a guess
     examples: list[list[Id]] = field(default_factory=list)  # the nearest, of any class
     example_labels: list[list[Hashable]] = field(default_factory=list)
     example_distances: list[list[float]] = field(default_factory=list)
@@ -56,6 +62,7 @@ class Predictions(RowList[Prediction]):
 class _Trained:
     labels: StoredLabels
     keys: Tensor  # int64 [N]: of the examples
+    grouped_by: str
     classifier: Classifier
 
 
@@ -123,10 +130,8 @@ class Classing:
         return trained
 
     def _train(self) -> _Trained:
-        labels, gallery = (
-            stored_labels(self.snapshot, self.labels, self.allowed),
-            self.snapshot.gallery,
-        )
+        gallery = self.snapshot.gallery
+        labels = stored_labels(self.snapshot, self.labels, self.allowed)
         if len(labels.names) < 2:
             raise InputError(f"classifying needs two classes, but all are {labels.names[0]!r}")
         known = labels.classes >= 0
@@ -140,13 +145,28 @@ class Classing:
         def between(rows: Tensor, near: Tensor) -> Tensor:
             return scores_among(descriptions, keys[rows], keys[near])
 
-        groups = Twins.of(traits.codes).kinds
-        if self.group_by is not None:
-            given = stored_labels(self.snapshot, self.group_by, self.allowed).classes[known]
-            own = torch.from_numpy(given).to(gallery.device)
-            groups = groups.where(own < 0, own + len(groups))
+        groups, grouped_by = self._groups(labels, classes, traits.codes)
         examples = Examples.of(traits, classes, all_pairs)
-        return _Trained(labels, keys, Classifier.trained(examples, groups, between))
+        return _Trained(labels, keys, grouped_by, Classifier.trained(examples, groups, between))
+
+    def _groups(self, labels: StoredLabels, classes: Tensor, codes: Tensor) -> tuple[Tensor, str]:
+        """Of the shapes that have a label; and what they were grouped by."""
+        known = labels.classes >= 0
+        if self.group_by is None:
+            return by_picture(
+                classes.new_tensor(self._pictures(labels.keys[known])), classes, codes
+            )
+        if isinstance(self.group_by, str) and self.group_by == NONE:
+            return families(torch.full_like(classes, -1), codes), NONE
+        given = stored_labels(self.snapshot, self.group_by, self.allowed)
+        return families(classes.new_tensor(given.classes[known]), codes), given.how
+
+    def _pictures(self, keys: np.ndarray) -> np.ndarray:
+        return picture_numbers(
+            (record.id, json.loads(record.metadata) if record.metadata else {})
+            for rows in runs(len(keys), _RUN_ROWS)
+            for record in self.snapshot.catalogue.shapes(keys[rows])
+        )
 
     def _traits(self, shapes: Shapes) -> Traits:
         return Traits.of(shapes, self.coder, self.snapshot.model)
@@ -170,8 +190,9 @@ class Classing:
 
     def _named(self, trained: _Trained, polls: list[Poll], queries: list[Id]) -> Predictions:
         catalogue, names = self.snapshot.catalogue, trained.labels.names
+        training = trained.labels.how, trained.grouped_by, trained.classifier.trials
         if not polls:
-            return Predictions(Prediction, [], {"nearest": {}}, trained.labels.how)
+            return Predictions(Prediction, [], {"nearest": {}}, *training)
         (slots, classes, confidence), novel = trained.classifier(poll := Poll.cat(polls))
         champions = trained.keys[poll.champions.gather(1, slots[:, None])[:, 0]]
         columns = confidence.tolist(), novel.tolist(), catalogue.ids(champions.cpu().numpy())
@@ -185,7 +206,7 @@ class Classing:
             Prediction,
             rows,
             with_fields(Prediction, rows, {"nearest": catalogue}).shapes,
-            trained.labels.how,
+            *training,
             [ids[start : start + shown] for start in range(0, len(ids), shown)],
             [[names[number] for number in numbers] for numbers in their_classes],
             poll.distances[:, :shown].tolist(),

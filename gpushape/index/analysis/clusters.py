@@ -14,6 +14,7 @@ from gpushape.index.analysis.graph import (
     DEPTH,
     RESCORED,
     Graph,
+    check_count,
     coder_of,
     codes_of,
     graph_within,
@@ -58,8 +59,8 @@ def find_clusters(
     allowed: Allowed,
     **flags: Unpack[Flags],
 ) -> Clusters:
-    if count is not None and not (hasattr(count, "__index__") and count >= 1):
-        raise InputError(f"clusters must be a whole number of at least 1, not {count!r}")
+    if count is not None:
+        check_count("clusters", count)
     chosen, gallery = get_method(method or "accurate", snapshot.model, **flags), snapshot.gallery
     if not len(keys := gallery.keys(allowed)):
         return Clusters(Member, [], {"id": {}})

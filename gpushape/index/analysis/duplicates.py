@@ -133,10 +133,8 @@ def find_between(snapshot: Snapshot, reference: Snapshot, rule: Rule) -> list[Du
 
 def _look(snapshot: Snapshot, rule: Rule) -> tuple[_Seen, _Seen]:
     """All the shapes with their codes, and the small ones with their extents' codes."""
-    gallery, codes = (
-        snapshot.gallery,
-        codes_of(snapshot.gallery, coder_of(snapshot, rule.invariance)),
-    )
+    gallery = snapshot.gallery
+    codes = codes_of(gallery, coder_of(snapshot, rule.invariance))
     keys, every, small = torch.from_numpy(gallery.keys()).to(gallery.device), [], []
     for rows in runs(len(keys), _RUN_ROWS):
         shapes = rule.seen(gallery.read(keys[rows]))

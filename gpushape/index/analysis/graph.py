@@ -127,6 +127,11 @@ def codes_of(gallery: Gallery, coder: Fast, allowed: Allowed = None) -> Tensor:
     return torch.cat(pieces or [coder.codes(Shapes.of([])).to(gallery.device)])
 
 
+def check_count(name: str, count: int) -> None:
+    if not (hasattr(count, "__index__") and count >= 1):
+        raise InputError(f"{name} must be a whole number of at least 1, not {count!r}")
+
+
 def runs(count: int, rows: int) -> Iterator[slice]:
     return (slice(start, start + rows) for start in range(0, count, rows))
 

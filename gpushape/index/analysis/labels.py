@@ -11,6 +11,7 @@ from gpushape.index.ids import as_ids
 from gpushape.index.storage.gallery import Allowed
 from gpushape.index.storage.snapshot import Snapshot
 from gpushape.io.labels import choose_labels, find_labels
+from gpushape.methods.labels import is_missing
 
 # What `find_labels` takes, or each labelled shape's id and label.
 LabelSource = str | Path | Mapping[Any, Hashable]
@@ -57,10 +58,7 @@ def _sample(keys: np.ndarray) -> np.ndarray:
 def _numbered(keys: np.ndarray, labels: list[Any], how: str) -> StoredLabels:
     plain = (label.item() if hasattr(label, "item") else label for label in labels)
     places: dict[Hashable, int] = {}
-    classes = [
-        -1 if label in (None, "") or label != label else places.setdefault(label, len(places))
-        for label in plain
-    ]
+    classes = [-1 if is_missing(x) else places.setdefault(x, len(places)) for x in plain]
     if not places:
         raise InputError(f"no shape has a label from {how}")
     return StoredLabels(keys, np.array(classes, np.int64), list(places), how)

@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from gpushape.errors import InputError
-from gpushape.index.analysis.graph import coder_of, codes_of, graph_within
+from gpushape.index.analysis.graph import check_count, coder_of, codes_of, graph_within
 from gpushape.index.storage.gallery import Allowed
 from gpushape.index.storage.records import Id
 from gpushape.index.storage.snapshot import Snapshot
@@ -22,8 +21,8 @@ class Outlier(NamedTuple):
 def find_outliers(
     snapshot: Snapshot, count: int, neighbours: int, allowed: Allowed
 ) -> list[Outlier]:
-    if count < 1 or neighbours < 1:
-        raise InputError(f"count and neighbours must be at least 1, not {count} and {neighbours}")
+    check_count("count", count)
+    check_count("neighbours", neighbours)
     graph = graph_within(snapshot, neighbours, allowed)
     if not graph.neighbours.numel():
         return []

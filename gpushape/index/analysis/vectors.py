@@ -13,7 +13,14 @@ from gpushape.descriptors.projection import CODE_SCALE, DIMENSIONS, to_int8
 from gpushape.errors import InputError
 from gpushape.geometry import Shapes
 from gpushape.geometry.arrays import Array
-from gpushape.index.analysis.graph import RESCORED, coder_of, codes_of, graph_within, rescored
+from gpushape.index.analysis.graph import (
+    RESCORED,
+    check_count,
+    coder_of,
+    codes_of,
+    graph_within,
+    rescored,
+)
 from gpushape.index.results import Results
 from gpushape.index.searching.queries import Queries
 from gpushape.index.searching.scan import Ranking
@@ -59,7 +66,7 @@ class NeighbourGraph(Tabular):
 
 
 def neighbour_graph(snapshot: Snapshot, k: int, method: Method, allowed: Allowed) -> NeighbourGraph:
-    _check_count(k)
+    check_count("k", k)
     if method == coder_of(snapshot, method.invariance):
         graph = graph_within(snapshot, k, allowed, method.invariance)
     else:
@@ -83,7 +90,7 @@ def stored_vectors(
 def search_vectors(
     snapshot: Snapshot, vectors: Array, k: int, allowed: Allowed, outer_only: bool
 ) -> Results:
-    _check_count(k)
+    check_count("k", k)
     given, gallery = _checked(vectors), snapshot.gallery
     coder, valid = coder_of(snapshot, Invariance(outer_only=outer_only)), given.any(1)
     codes = _codes(given[valid].cpu().double()).to(gallery.device)
@@ -100,11 +107,6 @@ def search_vectors(
     none = Shapes.of([])
     queries = Queries([*range(len(given))], valid, none, [{}] * len(given), skipped, none)
     return queries.results(ranking, snapshot.catalogue)
-
-
-def _check_count(k: int) -> None:
-    if not (hasattr(k, "__index__") and k >= 1):
-        raise InputError(f"k must be a whole number of at least 1, not {k!r}")
 
 
 def _checked(vectors: Array) -> Tensor:
