@@ -19,6 +19,7 @@ FALSE_ALARMS = 0.02  # the share of ordinary shapes that are called novel
 _TRIALS = 1000  # examples that are held out to calibrate on
 _DOUBT = 3.0  # how far the weights are expected to lie from their defaults
 _STEADYING = 5  # examples at the general spread that are added to each class
+_LEAST_REACH = 1.5  # times a class's usual strangeness, or crowded classes make rare ones novel
 
 # The method's distances from some examples [M] to their own rows [M,K] of the examples.
 Between = Callable[[Tensor, Tensor], Tensor]
@@ -113,7 +114,7 @@ class Classifier:
         tried = tried[sample(len(tried), _TRIALS).to(tried.device)]
         poll, truth = held_out(examples, folds, tried, between), classes[tried]
         judge = Judge.fitted(poll[fair[tried]], truth[fair[tried]], count)
-        reach = _reach(poll.strangeness, classes[poll.nearest[:, 0]], count)
+        reach = _reach(poll.strangeness, classes[poll.nearest[:, 0]], truth, count)
         return cls(examples, judge, reach, int(fair[tried].sum()))
 
     def __call__(self, poll: Poll) -> tuple[Verdicts, Tensor]:
@@ -124,8 +125,8 @@ class Classifier:
         return verdicts._replace(confidence=verdicts.confidence * fading), novel
 
 
-def _reach(strangeness: Tensor, classes: Tensor, count: int) -> Tensor:
-    """From held-out shapes' strangeness [M], and the classes of their nearest examples.
+def _reach(strangeness: Tensor, classes: Tensor, truth: Tensor, count: int) -> Tensor:
+    """From held-out shapes' strangeness [M], their nearest examples' classes, and their own.
 
     Loose classes reach farther than tight ones, by the root of their spread.
     """
@@ -134,7 +135,12 @@ def _reach(strangeness: Tensor, classes: Tensor, count: int) -> Tensor:
     sums = logs.new_zeros(count).index_add_(0, classes, logs - logs.mean())
     spread = sums / (classes.bincount(minlength=count) + _STEADYING) / 2
     rank = min(len(logs), math.ceil((1 - FALSE_ALARMS) * (len(logs) + 1)))
-    return ((logs - spread[classes]).kthvalue(rank).values + spread).exp() - ease
+    reach = ((logs - spread[classes]).kthvalue(rank).values + spread).exp() - ease
+    own = classes == truth
+    usual = torch.zeros_like(reach).scatter_reduce_(
+        0, classes[own], strangeness[own], "mean", include_self=False
+    )
+    return reach.maximum(_LEAST_REACH * usual)
 
 
 def cross_validated(examples: Examples, groups: Tensor, between: Between) -> Verdicts:

@@ -38,6 +38,13 @@ def test_new_shapes_are_named_and_strangers_are_novel(device, monkeypatch, few):
     assert star.confidence < 0.5
 
 
+def test_a_crowded_class_does_not_make_rare_ones_novel():
+    (crowd, _), (rare, labels) = kinds(6, 600, 0.05), kinds(6, 4, 0.3)
+    index = labelled(torch.cat([crowd[:600], rare[4:]]), [0] * 600 + labels[4:])
+    found = index.classify(kinds(6, 8, 0.3, seed=1)[0][8:], method="fast")
+    assert np.mean([row.novel for row in found]) < 0.3
+
+
 def test_kriging_is_kernel_ridge_regression():
     rng = np.random.default_rng(0)
     codes, classes = rng.integers(-40, 40, (60, 128), np.int8), rng.integers(0, 4, 50)
