@@ -287,8 +287,9 @@ class ShapeIndex(StoredIndex):
             labels: A field, "folders", "names", "categories", a CSV file, or a dict from ids.
             ids: Stored shapes to name, each without its own label, in place of `queries`.
             where: The stored shapes that take part.
-            group_by: Like `labels`, what ties shapes together, such as their plant or photo.
-                The confidence then holds for queries from new groups.
+            group_by: Like `labels`, what ties shapes together, such as their plant. The confidence
+                then holds for queries from new groups. By default it is their picture, if that
+                leaves enough groups; "none" turns this off.
         """
         if queries is not None and ids is not None:
             raise InputError("classify takes either queries or ids")
