@@ -1,10 +1,8 @@
 """The plain facts about each shape that an audit goes by, gathered in one pass."""
 
 import json
-import re
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,21 +10,14 @@ import torch
 from gpushape.geometry import Shapes
 from gpushape.geometry.regions import Regions
 from gpushape.index.analysis.measurements import measures_of
-from gpushape.index.storage.records import Id, ShapeRecord
+from gpushape.index.storage.records import Id
 from gpushape.index.storage.snapshot import Snapshot
 from gpushape.io.placement import placement_of
+from gpushape.io.scenes import drawn_on
 from gpushape.tables import POSITIONS
 
 _RUN_ROWS = 1 << 12
 FEWEST_PEERS = 8  # a smaller class has no norm of its own
-
-_IMAGE_FIELDS = ("image_id", "image", "file_name")
-_PLANE_FIELDS = ("frame", "layer", "position", "c_position", "z_position", "t_position")
-# Records of these files share a plane. In others, such as a stack, each has its own.
-_SHARED = re.compile(
-    r"(.*\.(?:json|geojson\w*|shp|gpkg|fgb|wkt)(?:\.gz)?#|.*\.parquet#[^/]*/|(?:.*/)?(?=[^/]*\.roi$))",
-    re.IGNORECASE | re.DOTALL,
-)
 
 
 @dataclass(frozen=True)
@@ -73,7 +64,7 @@ def take_census(snapshot: Snapshot, keys: np.ndarray) -> Census:
         ids += (record.id for record in records)
         rows = [
             (
-                pictures.setdefault(_picture(record, fields), len(pictures) - 1),
+                pictures.setdefault(drawn_on(record.id, record.source, fields), len(pictures) - 1),
                 fields.get("iscrowd") in (1, "1"),
                 *(placement_of(fields).centre or (np.nan, np.nan)),
                 record.area,
@@ -90,17 +81,6 @@ def take_census(snapshot: Snapshot, keys: np.ndarray) -> Census:
     extents = np.concatenate(drawn)
     centroid, box = extents[:, :2], extents[:, 2:6].reshape(-1, 2, 2)
     return Census(keys, ids, *facts, extents[:, 7] > 0, centroid, box, extents[:, 6])
-
-
-def _picture(record: ShapeRecord, fields: dict[str, Any]) -> Hashable:
-    """Two files may number their pictures alike, so a picture never spans files."""
-    plane = repr([*map(fields.get, _IMAGE_FIELDS + _PLANE_FIELDS)])
-    if any(fields.get(name) is not None for name in _IMAGE_FIELDS) or placement_of(fields).crs:
-        return record.source, plane
-    if "category_id" in fields and ".txt#" in str(record.id).lower():  # YOLO
-        return record.source
-    shared = record.source and _SHARED.match(str(record.id))
-    return (shared[0], plane) if shared else None
 
 
 def _extents(shapes: Shapes) -> np.ndarray:
