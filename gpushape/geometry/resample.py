@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from gpushape.compute.gradients import warn_of_gradients
 from gpushape.compute.ragged import Ragged
 from gpushape.compute.tiling import parallel_tiles
 from gpushape.errors import InputError
@@ -26,6 +27,7 @@ def resample(outlines: ArrayLike, points: int = POINTS, *, margin: bool = True) 
     >>> resample([(0, 0), (4, 0), (0, 3)]).perimeter.tolist()
     [12.0]
     """
+    warn_of_gradients("resample", outlines)
     batch = as_arrays(outlines)
     device, spent = device_of(batch), sampling_bytes(points, margin)
 

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from gpushape.compute.dispatch import accelerated
+from gpushape.compute.gradients import warn_of_gradients
 from gpushape.compute.ragged import Ragged
 from gpushape.compute.tiling import parallel_tiles
 from gpushape.geometry.arrays import ArrayLike, Arrays, as_arrays, device_of
@@ -44,6 +45,7 @@ def trace(masks: ArrayLike, points: int = POINTS, *, margin: bool = True) -> Con
     >>> trace(torch.ones(3, 5)).area.tolist()
     [15.0]
     """
+    warn_of_gradients("trace", masks)
     return trace_parts(as_arrays(masks), points, margin, whole=True)
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from gpushape.compute.devices import cpu_for_mps
+from gpushape.compute.gradients import warn_of_gradients
 from gpushape.descriptors.angular import Scale
 from gpushape.descriptors.projection import DIMENSIONS
 from gpushape.geometry import Shapes
@@ -17,7 +18,6 @@ from gpushape.methods.graphs import (
     capturing,
     eagerly,
     result_axes,
-    warn_of_gradients,
     without_gradient,
 )
 from gpushape.methods.model import ModelLike, as_model, embedding_of

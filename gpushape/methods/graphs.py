@@ -4,18 +4,15 @@ Tracing depends on the pixels' values, so a captured graph holds a whole call as
 Calls that are not being captured go round the operator, whose first use imports the compiler.
 """
 
-import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import wraps
-from inspect import currentframe
-from itertools import takewhile
-from traceback import walk_stack
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
+from gpushape.compute.gradients import warn_of_no_gradient
 from gpushape.geometry.arrays import batch_axes
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -54,7 +51,7 @@ def as_operator(name: str, function: Callable[..., Any], fake: Callable[..., Any
 def without_gradient(operator: Any, caller: str) -> Any:
     def detach(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
         ctx.mark_non_differentiable(output)
-        _warn(caller)
+        warn_of_no_gradient(caller)
 
     operator.register_autograd(lambda ctx, grad: None, setup_context=detach)
     return operator
@@ -67,21 +64,3 @@ def result_axes(shapes: Tensor) -> tuple[int, ...]:
     if len(size) == 3 and shapes.dtype != torch.bool:
         one = size[2] == 1 or (size[1] == 1 and size[2] == 2)  # [H,W,1], or OpenCV's [P,1,2]
     return batch_axes(shapes, 1 if one else size[0])
-
-
-def warn_of_gradients(caller: str, *given: Any) -> None:
-    """A result that is added to a loss would otherwise teach nothing, without a sign of it."""
-    lists = [shapes if isinstance(shapes, list | tuple) else [shapes] for shapes in given]
-    tracked = (getattr(shape, "requires_grad", False) for shapes in lists for shape in shapes)
-    if torch.is_grad_enabled() and any(tracked):
-        _warn(caller)
-
-
-def _warn(caller: str) -> None:
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(currentframe()))
-    inner = takewhile(lambda module: module.startswith(("gpushape.", "torch.")), modules)
-    warnings.warn(
-        f"{caller} has no gradient, so it adds nothing to a loss. To train with, use "
-        "gpushape.ShapeLoss. To measure, pass shapes.detach() or call it under torch.no_grad().",
-        stacklevel=1 + len(list(inner)),  # the user's line
-    )

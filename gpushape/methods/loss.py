@@ -9,10 +9,7 @@ from torch import Tensor, nn
 from gpushape.compute.devices import cpu_for_mps
 from gpushape.descriptors.harmonics import Arcs
 from gpushape.errors import InputError
-from gpushape.geometry.arrays import (
-    batch_axes,
-    is_outline,
-)
+from gpushape.geometry.arrays import batch_axes, is_outline
 from gpushape.io.memory import AnyShapes, listed
 from gpushape.io.soft import boundaries_of, stacks_of, target_boundaries
 from gpushape.matching.phases import mismatch

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gpushape.compute.devices import cpu_for_mps
+from gpushape.compute.gradients import warn_of_gradients
 from gpushape.compute.tiling import map_tiles
 from gpushape.errors import InputError
 from gpushape.geometry import Shapes
@@ -18,7 +19,6 @@ from gpushape.methods.graphs import (
     capturing,
     eagerly,
     result_axes,
-    warn_of_gradients,
     without_gradient,
 )
 from gpushape.methods.method import DESCRIBED_BYTES, Method

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from gpushape.compute.devices import cpu_for_mps
+from gpushape.compute.gradients import warn_of_gradients
 from gpushape.errors import InputError
 from gpushape.geometry import Shapes
 from gpushape.io.memory import AnyShapes, contours_of
 from gpushape.matching.diffusion import lcdp
-from gpushape.methods.graphs import warn_of_gradients
 from gpushape.methods.method import Method
 from gpushape.methods.model import ModelLike
 from gpushape.methods.named import get_method

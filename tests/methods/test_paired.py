@@ -5,7 +5,16 @@ import torch
 import torch.nn.functional as F
 
 import gpushape
-from gpushape import InputError, ShapeEncoder, generate, paired, pairwise, rasterize
+from gpushape import (
+    InputError,
+    ShapeEncoder,
+    generate,
+    paired,
+    pairwise,
+    rasterize,
+    resample,
+    trace,
+)
 from gpushape.compute import tiling
 from gpushape.methods import WithClosing, get_method
 from gpushape.options import METHODS
@@ -70,14 +79,21 @@ def test_the_advice_for_a_map_of_classes_works(masks):
     assert not paired(scores.float(), scores).any()
 
 
-@pytest.mark.parametrize("call", [pairwise, lambda x: paired(x, x), ShapeEncoder()])
+@pytest.mark.parametrize(
+    "call", [pairwise, lambda x: paired(x, x), ShapeEncoder(), lambda x: pairwise(trace(x))]
+)
 def test_a_term_without_gradients_says_so_and_still_serves_as_a_feature(masks, call):
     soft = masks[:2].float().requires_grad_()
     for given in (soft, list(soft)):
         with pytest.warns(UserWarning, match="no gradient.*ShapeLoss") as caught:
             assert call(given).numpy().shape[0] == 2
-        assert caught[0].filename == __file__
+        assert [warning.filename for warning in caught] == [__file__]
     with warnings.catch_warnings(action="error"):
         call(soft.detach())
         with torch.no_grad():
             call(soft)
+
+
+def test_resampled_points_say_that_they_have_no_gradient():
+    with pytest.warns(UserWarning, match="resample has no gradient"):
+        resample(torch.rand(2, 9, 2, requires_grad=True))
