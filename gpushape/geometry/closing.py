@@ -79,6 +79,7 @@ def close(
         perimeter=closed.perimeter * size * contours.valid,
         touches_border=contours.touches_border,
         pixelated=contours.pixelated,
+        far_corner=contours.far_corner,
     )
 
 

@@ -12,6 +12,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gpushape.errors import InputError
+from gpushape.geometry.arrays import ArrayLike, as_tensor
 from gpushape.geometry.lattice import as_complex
 from gpushape.index.storage.catalogue import Catalogue
 from gpushape.index.storage.records import Id, ShapeRecord
@@ -42,13 +44,13 @@ class PieceMatch(NamedTuple):
     x: float
     y: float
 
-    def onto_query(self, points: Tensor) -> Tensor:
+    def onto_query(self, points: ArrayLike) -> Tensor:
         """Points [...,2] in this shape's coordinates -> the same in the query's."""
-        return torch.view_as_real(self._flipped(as_complex(points)) * self._factor + self._shift)
+        return torch.view_as_real(self._flipped(_complex(points)) * self._factor + self._shift)
 
-    def onto_match(self, points: Tensor) -> Tensor:
+    def onto_match(self, points: ArrayLike) -> Tensor:
         """Points [...,2] in the query's coordinates -> the same in this shape's."""
-        return torch.view_as_real(self._flipped((as_complex(points) - self._shift) / self._factor))
+        return torch.view_as_real(self._flipped((_complex(points) - self._shift) / self._factor))
 
     @property
     def _factor(self) -> complex:
@@ -60,6 +62,13 @@ class PieceMatch(NamedTuple):
 
     def _flipped(self, points: Tensor) -> Tensor:
         return points.conj_physical() if self.mirrored else points
+
+
+def _complex(points: ArrayLike) -> Tensor:
+    given = as_tensor(points)
+    if given.shape[-1:] != (2,):
+        raise InputError(f"points must be [...,2], not {list(given.shape)}")
+    return as_complex(given)
 
 
 @dataclass

@@ -13,6 +13,7 @@ from gpushape.geometry import Contours, Shapes
 from gpushape.options import ReadOptions
 
 FRAME_WIDTH = 0.9  # pixels: an outline that is nearer to the picture's edge runs along it
+_NEAR_CORNER = -0.5  # of a picture, whose first pixel has its centre at 0
 _HAIRLINE = 2e-5  # the area over the squared perimeter: a few times a ribbon's
 
 
@@ -29,31 +30,29 @@ class PieceOptions(ReadOptions):
 class Cuts(Columns):
     """What is known of how pieces were cut."""
 
-    pictures: Tensor  # float64 [B,2,2]: the frame's near and far corner; infinite if it is not met
+    touches_border: Tensor  # bool [B]
+    far_corner: Tensor  # float64 [B,2]: where its picture ends; infinite if that is not known
     is_open: Tensor  # bool [B]
 
     @classmethod
     def of(cls, pieces: Contours | Shapes, metadata: Sequence[Mapping[str, Any]] = ()) -> Self:
         """Of stored shapes, only their `metadata` can say that they touch a frame."""
-        near = torch.full([len(pieces), 2], -0.5, dtype=torch.float64, device=pieces.device)
+        unknown = torch.full([len(pieces), 2], math.inf, dtype=torch.float64, device=pieces.device)
         if isinstance(pieces, Contours):
-            touches, far = pieces.touches_border, pieces.far_corner
+            far = unknown if pieces.far_corner is None else pieces.far_corner
             is_open = pieces.area < _HAIRLINE * pieces.perimeter.square()
-        else:
-            flags = [fields["touches_border"] for fields in metadata] or [False] * len(pieces)
-            touches, far = near.new_tensor(flags).bool(), _likely_corners(pieces.outlines())
-            is_open = torch.zeros_like(touches)
-        corners = torch.stack([near, near + math.inf if far is None else far], 1)
-        endless = near.new_tensor([[-math.inf], [math.inf]])
-        return cls(corners.where(touches[:, None, None], endless), is_open)
+            return cls(pieces.touches_border, far, is_open)
+        flags = [fields["touches_border"] is True for fields in metadata] or [False] * len(pieces)
+        touches = torch.tensor(flags, dtype=torch.bool, device=pieces.device)
+        return cls(touches, unknown, torch.zeros_like(touches))
 
+    def on_frame(self, points: Tensor, width: Tensor) -> Tensor:
+        """bool [P]: which of all of one piece's points [P,2] lie within `width` of its frame.
 
-def _likely_corners(points: Tensor) -> Tensor:
-    """The far corners of the pictures that outlines [B,n,2] touch, for want of their sizes.
-
-    One that reaches neither near side touches the far side that more of it runs along.
-    """
-    far = points.amax(1)
-    along = (points > far[:, None] - FRAME_WIDTH).sum(1)
-    unexplained = (points > FRAME_WIDTH - 0.5).flatten(1).all(1, keepdim=True)
-    return far.where(unexplained & (along == along.amax(1, keepdim=True)), math.inf)
+        Of a stored shape or a drawing the frame is not known, and the piece's own box stands in.
+        """
+        low, high = points.aminmax(dim=0)
+        known = self.far_corner.isfinite()
+        near = low.where(low < _NEAR_CORNER + 1, -math.inf).where(~known, _NEAR_CORNER)
+        far = self.far_corner.where(known, high)
+        return ((points <= near + width) | (points >= far - width)).any(1) & self.touches_border

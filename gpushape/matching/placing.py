@@ -28,6 +28,7 @@ _PROPOSALS, _FINALISTS = 12, 2  # poses for each shape
 _ROUGH_STRIDE = 5  # over the piece's points
 _ROUGH, _FINE = (2, 1.3, 0.8), (0.7, 0.4, 0.27)  # each round's reach, in tolerances
 _TURN, _GROWTH = 0.3, 0.2  # the angle, and the log of the scale, that halve a fit if they count
+_ROUNDED = 1.5  # lattice units: how far rounding can part two points of one straight edge
 _POINT_BYTES = 512  # for each pose
 
 
@@ -161,11 +162,11 @@ class Piece:
 
 def _probes(shape: Shapes, cuts: Cuts) -> Probes:
     """On the shape's lattice. Each weighs its share of the outline that is no known cut."""
-    boundary, [(near, far)] = Boundaries.of(shape), cuts.pictures
+    boundary = Boundaries.of(shape)
     points, edges = boundary.starts[0], boundary.edges[0]
     placed = shape.placed(torch.view_as_real(points)[None])[0]
-    width = shape.frame[0, 2:].norm().clamp(min=FRAME_WIDTH)
-    lengths = edges.abs() * ((placed > near + width) & (placed < far - width)).all(1)
+    width = (_ROUNDED * shape.frame[0, 2:].norm()).maximum(FRAME_WIDTH * shape.pixelated)
+    lengths = edges.abs() * ~cuts.on_frame(placed, width)
     # Of an open stretch's two sides, only one can face the right way.
     weights = lengths * (1 + cuts.is_open) / lengths.sum().clamp(min=1)
     tangents = edges + torch.cat([edges[:POINTS].roll(1), edges[POINTS:]])

@@ -21,10 +21,7 @@ from gpushape.matching.bodies import dot, to_complex
 
 FAR = 1e9  # where padding lies
 DAMPING = 1e-4  # a plain stretch does not fix every part of a pose
-FACING = (
-    0.3,
-    0.8,
-)  # the cosines between directions at which a point starts to count, and counts fully
+FACING = 0.3, 0.8  # the cosines between directions at which a point starts to count, and does fully
 
 
 @dataclass(frozen=True)

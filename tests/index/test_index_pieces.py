@@ -66,7 +66,7 @@ def test_a_piece_finds_its_source_and_its_pose(index, backend, bite):
         assert best.scale == pytest.approx(scale, rel=0.01)
         assert best.share == pytest.approx(length_on(piece, row), abs=0.05)
         assert best.distance < rest[0].distance <= rest[1].distance
-        assert np.abs(best.onto_match(torch.from_numpy(query)).numpy() - piece).max() < 1
+        assert np.abs(best.onto_match(query).numpy() - piece).max() < 1
         assert np.abs(best.onto_query(torch.from_numpy(piece)).numpy() - query).max() < scale
 
 
@@ -108,13 +108,43 @@ def test_edges_along_the_frame_are_cuts(index, crop, tmp_path):
     assert framed.distance < padded.distance
 
 
-@pytest.mark.parametrize("crop", [np.s_[:, 110:], np.s_[:130]])
+@pytest.mark.parametrize("crop", [np.s_[:, 110:], np.s_[:130], np.s_[90:150], np.s_[:140, :140]])
 def test_a_stored_piece_remembers_its_frame(crop):
     index = ShapeIndex()
     mask = gpushape.rasterize(WHOLES[SOURCES[1], None], (240, 240))[0]
     index.add([mask, mask[crop]], ["whole", "cut"])
     [[match]] = index.search(ids="cut", where="touches_border=false", partial=True)
     assert match.share > 0.95
+
+
+def test_an_own_field_may_be_called_touches_border():
+    index = ShapeIndex()
+    index.add(WHOLES[SOURCES[:2]], metadata={"touches_border": ["no", None]})
+    assert index.search(ids=[0, 1], k=1, partial=True).ids == [[0], [1]]
+
+
+@pytest.mark.parametrize(("left", "top", "size"), [(0, 0, 300), (0, -960, 960), (0, 0, 1)])
+def test_a_drawing_is_cut_by_its_frame_in_any_units(index, tmp_path, left, top, size):
+    points = (WHOLES[SOURCES[1]].numpy() - (110, 0)) * size / 300 + (left, top)
+    (path := tmp_path / "cut.svg").write_text(
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="{left} {top} {size} {size}">'
+        f'<polygon points="{" ".join(map(str, points.flat))}"/></svg>'
+    )
+    [[match]] = index.search(path, k=1, partial=True)
+    assert (match.id, match.share > 0.95) == (SOURCES[1], True)
+
+
+def test_a_closed_piece_keeps_its_frame(index):
+    mask = gpushape.rasterize(WHOLES[SOURCES[1], None], (240, 240))[0, :130]
+    [[match]] = index.search(gpushape.close(gpushape.trace(mask), 1, 1), k=1, partial=True)
+    assert (match.id, match.share > 0.8) == (SOURCES[1], True)
+
+
+def test_a_pose_moves_only_points(index):
+    [[match]] = index.search(ids=SOURCES[0], k=1, partial=True)
+    assert match.onto_query([(3, 4)])[0].tolist() == pytest.approx([3, 4], abs=0.1)
+    with pytest.raises(InputError, match=r"not \[2, 9\]"):
+        match.onto_match(torch.zeros(2, 9))
 
 
 def test_a_thin_shape_is_not_taken_for_an_open_stretch():
