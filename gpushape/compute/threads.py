@@ -5,6 +5,7 @@ Our kernels release the GIL instead, and run on as many threads as torch is set 
 """
 
 import os
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -21,19 +22,39 @@ TASKS_PER_THREAD = 4  # evens out items of unequal cost
 
 
 def in_threads(function: Callable[[slice], object], count: int, grain: int) -> None:
-    """Call `function` on slices that cover `count` items, each of at least `grain`."""
-    threads = torch.get_num_threads()
+    """Call a kernel on slices that cover `count` items, each of at least `grain`.
+
+    The caller works too, so a short job may be done before another thread has woken.
+    """
+    threads = _usable()
     size = max(grain, -(-count // (threads * TASKS_PER_THREAD)))
-    tasks = [slice(start, min(start + size, count)) for start in range(0, count, size)]
-    map_in_threads(function, tasks)
+    starts = iter(range(0, count, size))
+
+    def work() -> None:
+        for start in starts:
+            function(slice(start, min(start + size, count)))
+
+    spare = min(threads, -(-count // size)) - 1
+    helpers = [_pool(os.getpid(), threads).submit(work) for _ in range(spare)]
+    try:
+        work()
+    finally:
+        deque(starts, maxlen=0)  # after an error, no more is begun
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
 
 
 def map_in_threads(function: Callable[[slice], T], tasks: Sequence[slice]) -> list[T]:
     """Within a task, torch and our kernels keep to its thread."""
-    threads = torch.get_num_threads()
-    nested = current_thread().name.startswith(_NAME)  # waiting for the pool would never end
-    run = map if threads == 1 or len(tasks) == 1 or nested else _pool(os.getpid(), threads).map
+    threads = _usable()
+    run = map if threads == 1 or len(tasks) == 1 else _pool(os.getpid(), threads).map
     return list(run(function, tasks))
+
+
+def _usable() -> int:
+    nested = current_thread().name.startswith(_NAME)  # waiting for the pool would never end
+    return 1 if nested else torch.get_num_threads()
 
 
 @cache

@@ -18,7 +18,7 @@ from gpushape.compute.lanes import (
     shifted_norm,
     store,
 )
-from gpushape.compute.threads import map_in_threads
+from gpushape.compute.threads import in_threads
 from gpushape.matching.nearest import KEY_BITS, NO_MATCH
 
 Array = np.ndarray
@@ -39,13 +39,13 @@ def merge_nearest(queries: Tensor, codes: Tensor, keys: Tensor, best: Tensor, k:
 
     scan = _scan if len(asked) > _FEW else _scan_singly
 
-    def run(task: slice) -> None:
-        band, share = divmod(task.start, shares)
-        rows = slice(band * height, (band + 1) * height)
-        own = slice(share * length, (share + 1) * length)
-        scan(asked[rows], stored[own], names[own], heaps[rows], share)
+    def run(tasks: slice) -> None:
+        for band, share in (divmod(task, shares) for task in range(tasks.start, tasks.stop)):
+            rows = slice(band * height, (band + 1) * height)
+            own = slice(share * length, (share + 1) * length)
+            scan(asked[rows], stored[own], names[own], heaps[rows], share)
 
-    map_in_threads(run, [slice(t, t + 1) for t in range(-(-len(asked) // height) * shares)])
+    in_threads(run, -(-len(asked) // height) * shares, grain=1)
     merged = heaps.reshape(len(asked), -1)
     merged.sort(1)
     return torch.from_numpy(merged[:, :width])
