@@ -1,5 +1,6 @@
 """Takes what a loss is given to its boundaries, without detaching it."""
 
+import warnings
 from typing import Any, cast
 
 import torch
@@ -72,6 +73,12 @@ def _check_masks(masks: Tensor, first: int, side: str, logits: bool) -> None:
     low, high = torch.stack(masks.aminmax()).tolist()
     if not low <= high:
         foreground(masks, first)  # names the one with NaN
+    if logits and 0 <= low < _OVERSHOOT and 1 - _OVERSHOOT < high <= 1:
+        warnings.warn(
+            "the logits run from 0 to 1, as probabilities do, and so give next to no gradient; "
+            "for probabilities, use ShapeLoss(logits=False)",
+            stacklevel=1,
+        )
     if not logits and (low < -_OVERSHOOT or high > 1 + _OVERSHOOT):
         advice = "for logits, use ShapeLoss(logits=True)"
         raise InputError(

@@ -68,6 +68,9 @@ def _losses(
         )
     if not stacks:
         return torch.zeros(0, requires_grad=True)
+    if any(map(_overflowed, stacks)):  # a GradScaler skips the step; an error would end the run
+        spoilt = torch.cat([stack.sum((1, 2)) * torch.nan for stack in stacks])
+        return spoilt.to(_at_least_float32(stacks[0])).view(batch_axes(predictions, len(spoilt)))
     shapes = boundaries_of(stacks, "prediction", logits, invariance.outer_only)
     wanted = target_boundaries(targets := listed(targets), invariance.outer_only).to(shapes.device)
     check_pairs(axes := batch_axes(predictions, len(shapes)), batch_axes(targets, len(wanted)))
@@ -82,6 +85,13 @@ def _losses(
         filled = torch.cat([_filled(stack, logits) for stack in stacks])
         losses = losses + unmatched * (1 + (filled - expected.double()).abs())
     return losses.to(_at_least_float32(stacks[0])).view(axes)
+
+
+def _overflowed(stack: Tensor) -> bool:
+    """Infinite logits are only very sure, but infinite coordinates lie nowhere."""
+    if is_outline(stack):
+        return not stack.isfinite().all()
+    return bool(stack.numel() and stack.is_floating_point() and stack.amax().isnan())
 
 
 def _filled(stack: Tensor, logits: bool) -> Tensor:

@@ -195,13 +195,32 @@ def test_mistakes_are_named():
         (soft[:1], MASKS[:1] + 2 * MASKS[1:2].long(), "target 0 is a label image"),
         (gpushape.trace(soft), soft, "network's output first"),
         (soft.movedim(0, -1), MASKS, "last axis"),
-        ([soft[0], soft[1] * math.nan], MASKS[:2], "mask 1 contains NaN"),
-        ([OUTLINES[0], OUTLINES[1] / 0], MASKS[:2], "outline 1 has a coordinate"),
+        (soft[:2], [soft[0], soft[1] * math.nan], "mask 1 contains NaN"),
+        (soft[:2], [OUTLINES[0], OUTLINES[1] / 0], "outline 1 has a coordinate"),
     ]:
         with pytest.raises(InputError, match=message):
             ShapeLoss()(predictions, targets)
     with pytest.raises(InputError, match="reduction"):
         ShapeLoss(reduction="max")
+    with pytest.warns(UserWarning, match="logits=False"):
+        ShapeLoss(logits=True)(button().sigmoid(), MASKS[0])
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize(
+    ("shapes", "fault"), [(MASKS[:, None] * 6.0 - 3, math.nan), (OUTLINES.float(), math.inf)]
+)
+def test_an_overflow_makes_a_scaler_skip_the_step(shapes, fault, compiled, device):
+    weights = nn.Parameter(shapes.to(device, copy=True))
+    optimiser, scaler = torch.optim.SGD([weights], 1), torch.amp.GradScaler(device.type)
+    loss, overflow = ShapeLoss(logits=True), torch.zeros_like(weights)
+    loss = torch.compile(loss, fullgraph=True, backend="aot_eager") if compiled else loss
+    overflow.view(-1)[7] = fault
+    for noise, skipped in (overflow, True), (0, False):
+        optimiser.zero_grad()
+        scaler.scale(value := loss(weights + noise, MASKS.roll(1, 0).to(device))).backward()
+        scaler.step(optimiser), scaler.update()
+        assert value.isnan() == torch.equal(weights.cpu(), shapes) == skipped
 
 
 def descend(start, targets, steps, rate, **options):
