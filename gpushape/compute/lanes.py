@@ -6,6 +6,7 @@ within a vector's own type, and a scalar beside a vector stands for a vector of 
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba
@@ -17,7 +18,7 @@ from numba.extending import intrinsic, models, overload, register_model
 
 SIGNS = np.int32(-0x7F7F7F80)  # the top bit of each byte: flipping it adds 128 to an int8
 _LINE = 64  # bytes
-_REGISTER = 16  # int32 in the AVX-512 instruction for `add_dots`
+_REGISTER = 16  # numbers of 32 bits in an AVX-512 instruction
 
 
 class Lanes(types.Type):
@@ -121,19 +122,25 @@ def sqrt(given: Lanes) -> Any:
 
 
 @_lowered
+def reciprocal(given: Lanes) -> Any:
+    """Only to one part in 2¹⁴, on processors where that is quicker than dividing."""
+
+    def build(code: _Code, values: Any) -> Any:
+        if not code.can("avx512f"):
+            return code.builder.fdiv(given.ir(1.0), values)
+        name, every_lane = "llvm.x86.avx512.rcp14.ps.512", ir.IntType(_REGISTER)(-1)
+        return code.by_register(lambda v: code.call(name, v, v, every_lane), values)
+
+    return given, build
+
+
+@_lowered
 def add_dots(total: Lanes, unsigned: Lanes, signed: Lanes) -> Any:
     """Adds to each int32 the inner product of its lane's four bytes in two other int32."""
 
-    def by_vnni(code: _Code, *vectors: Any) -> Any:
-        if (count := vectors[0].type.count) == _REGISTER:
-            return code.call("llvm.x86.avx512.vpdpbusd.512", *vectors)
-        halves = range(count // 2), range(count // 2, count)
-        parts = [by_vnni(code, *(code.picked(half, v) for v in vectors)) for half in halves]
-        return code.picked(range(count), *parts)
-
     def build(code: _Code, sums: Any, u: Any, s: Any) -> Any:
-        if "+avx512vnni" in code.context.codegen().magic_tuple()[2]:
-            return by_vnni(code, sums, u, s)
+        if code.can("avx512vnni"):
+            return code.by_register(partial(code.call, "llvm.x86.avx512.vpdpbusd.512"), sums, u, s)
         builder = code.builder
         short, long = (Lanes(kind, 2 * total.count).ir for kind in (types.int16, types.int32))
         u, s, eight = builder.bitcast(u, short), builder.bitcast(s, short), short(8)
@@ -152,6 +159,16 @@ class _Code:
 
     def __init__(self, context: Any, builder: Any) -> None:
         self.context, self.builder = context, builder
+
+    def can(self, feature: str) -> bool:
+        return f"+{feature}" in self.context.codegen().magic_tuple()[2].split(",")
+
+    def by_register(self, instruction: Callable[..., Any], *vectors: Any) -> Any:
+        if (count := vectors[0].type.count) == _REGISTER:
+            return instruction(*vectors)
+        halves = range(count // 2), range(count // 2, count)
+        parts = ([self.picked(half, vector) for vector in vectors] for half in halves)
+        return self.picked(range(count), *(self.by_register(instruction, *p) for p in parts))
 
     def address(self, array: Any, value: Any, offset: Any, lanes: Lanes) -> Any:
         first = self.context.make_array(array)(self.context, self.builder, value).data

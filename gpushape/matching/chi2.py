@@ -2,7 +2,7 @@
 
 Where bins take few different values, as counts do, the χ² of two values is half the squared
 distance between two short vectors that a table can hold. A whole matrix of distances is then one
-matrix product.
+matrix product, which is a GPU's quickest work.
 """
 
 from collections.abc import Callable
@@ -18,8 +18,7 @@ from gpushape.errors import InputError
 from gpushape.geometry.arrays import Array
 from gpushape.matching.chi2_features import Features
 
-_FEW_GPU_TERMS, _FEW_CPU_TERMS = 1 << 29, 1 << 22  # fewer do not repay building the table
-_LONG_ROW = 256
+_FEW_TERMS = {"cuda": 1 << 29}  # fewer do not repay the table; on a CPU, no number does
 
 
 @cpu_for_mps
@@ -55,9 +54,7 @@ def _as_histograms(rows: Array) -> Tensor:
 def weighted_chi2(a: Tensor, b: Tensor, weights: Tensor | None = None) -> Tensor:
     """χ² with a weight [K] on each bin, for histograms that are known to be sound."""
     terms = len(a) * len(b) * a.shape[1]
-    small = terms <= (_FEW_CPU_TERMS if a.is_cpu else _FEW_GPU_TERMS) or min(len(a), len(b)) < 16
-    # On a CPU, the formula's kernel outruns the product once rows fill its vector lanes.
-    direct = small or (a.is_cpu and a.shape[1] >= _LONG_ROW)
+    direct = terms <= _FEW_TERMS.get(a.device.type, terms) or min(len(a), len(b)) < 16
     with torch.autocast(a.device.type, enabled=False):
         features = None if direct else Features.fit(a, b, weights)
         if features is None:
@@ -65,7 +62,7 @@ def weighted_chi2(a: Tensor, b: Tensor, weights: Tensor | None = None) -> Tensor
         return _chi2_by_product(a, b, weights, features)
 
 
-@accelerated("chi2", lambda a, b, _: 2e-9 * a.numel() * len(b), ("cuda",))
+@accelerated("chi2", lambda a, b, _: 2e-9 * a.numel() * len(b))
 def chi2_by_formula(a: Tensor, b: Tensor, weights: Tensor | None) -> Tensor:
     return all_pairs(partial(paired_chi2, weights=weights), a, b, 64 * a.shape[1])
 

@@ -6,9 +6,10 @@ from gpushape import InputError, chi2
 from gpushape.matching.chi2 import weighted_chi2
 
 
-@pytest.fixture(autouse=True)
-def products_at_small_sizes(monkeypatch):
-    monkeypatch.setattr("gpushape.matching.chi2._FEW_GPU_TERMS", 1 << 22)
+@pytest.fixture(autouse=True, params=["formula", "product"])
+def way(request, monkeypatch):
+    few = {"cpu": 1 << 22, "cuda": 1 << 22} if request.param == "product" else {}
+    monkeypatch.setattr("gpushape.matching.chi2._FEW_TERMS", few)
 
 
 def plain_chi2(a, b, weights=1.0):
@@ -32,6 +33,8 @@ FORMS = {
     "bytes": lambda h: h.byte(),
     "floats": lambda h: h.float(),
     "shares": lambda h: h / 200,
+    "tiny": lambda h: h * 1e-30,
+    "huge": lambda h: h * 1e15,
     "large": lambda h: h * 1_000_003 + 1,
     "continuous": lambda h: h / (1 + h.sum(1, keepdim=True).double()),
 }
