@@ -6,24 +6,33 @@ from torch import Tensor
 from gpushape.compute.devices import cpu_for_mps
 from gpushape.compute.ragged import spread
 from gpushape.compute.tiling import map_rows
+from gpushape.errors import InputError
+from gpushape.geometry.arrays import Array, as_tensor
 
 
 @cpu_for_mps
-def rasterize(points: Tensor, size: tuple[int, int], strokes: bool = False) -> Tensor:
+def rasterize(points: Array, size: tuple[int, int], strokes: bool = False) -> Tensor:
     """Draws polygons [B,n,2] as masks [B,H,W], setting the pixel centres that they enclose.
 
-    With `strokes`, the pixels under the outline are set too, so that thin parts stay connected.
+    One polygon [n,2] gives one mask [H,W]. With `strokes`, the pixels under the outline are set
+    too, so that thin parts stay connected.
 
     >>> rasterize(gpushape.generate(2) * 30 + 32, (64, 64)).shape
     torch.Size([2, 64, 64])
     """
+    given = as_tensor(points)
+    if given.ndim not in (2, 3) or given.shape[-1] != 2:
+        raise InputError(f"outlines are [P,2] or [B,P,2], not {list(given.shape)}")
+    if not given.isfinite().all():
+        raise InputError("an outline has a coordinate that is NaN or infinite")
 
     def draw(polygons: Tensor) -> Tensor:
         start = polygons.double().contiguous()
         masks = _fill(start, *size)
         return _stroke(start, masks) if strokes else masks
 
-    return map_rows(draw, points, 4 * size[0] * size[1] + 512 * points.shape[1])
+    item_bytes = 4 * size[0] * size[1] + 512 * given.shape[-2]
+    return draw(given[None])[0] if given.ndim == 2 else map_rows(draw, given, item_bytes)
 
 
 def _fill(start: Tensor, height: int, width: int) -> Tensor:

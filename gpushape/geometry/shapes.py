@@ -149,7 +149,9 @@ def as_contours(
         return resample(arrays, margin=margin)
     # Each kind leaves blanks for the other, so that errors name the right item.
     blank = torch.zeros(0, 2, device=device_of(arrays))
-    traced = trace([blank if is_outline(shape) else shape for shape in arrays], margin=margin)
+    traced = trace(
+        [blank.bool() if is_outline(shape) else shape for shape in arrays], margin=margin
+    )
     sampled = resample([shape if is_outline(shape) else blank for shape in arrays], margin=margin)
     rows = [item + len(arrays) * second for item, second in enumerate(outline)]
     return Contours.cat([traced, sampled])[rows]

@@ -15,7 +15,8 @@ from gpushape.compute.dispatch import accelerated
 from gpushape.compute.gradients import warn_of_gradients
 from gpushape.compute.ragged import Ragged
 from gpushape.compute.tiling import parallel_tiles
-from gpushape.geometry.arrays import ArrayLike, Arrays, as_arrays, device_of
+from gpushape.errors import InputError
+from gpushape.geometry.arrays import ArrayLike, Arrays, as_arrays, device_of, is_outline
 from gpushape.geometry.contours import POINTS, Contours
 from gpushape.geometry.cracks import LOW_HALF, count_cracks, cracks_of, cracks_of_runs
 from gpushape.geometry.resample import sample_main, sampling_bytes
@@ -46,7 +47,10 @@ def trace(masks: ArrayLike, points: int = POINTS, *, margin: bool = True) -> Con
     [15.0]
     """
     warn_of_gradients("trace", masks)
-    return trace_parts(as_arrays(masks), points, margin, whole=True)
+    batch = as_arrays(masks)
+    if any(map(is_outline, [batch] if isinstance(batch, Tensor) else batch)):
+        raise InputError("two columns of numbers are an outline; `resample` takes those")
+    return trace_parts(batch, points, margin, whole=True)
 
 
 def trace_parts(batch: Arrays, points: int, margin: bool, whole: bool) -> Contours:

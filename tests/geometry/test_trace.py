@@ -208,3 +208,9 @@ def test_rows_of_any_width_keep_their_ends(reference, width):
     expected = reference(trace, masks)
     assert_same(trace(masks), expected)
     assert_same(trace([*(masks * 128).byte()]), expected)
+
+
+def test_outlines_are_not_taken_for_narrow_masks():
+    for outlines in (torch.rand(3, 9, 2), [torch.ones(4, 4), np.ones((9, 1, 2), np.int32)]):
+        with pytest.raises(InputError, match="resample"):
+            trace(outlines)
