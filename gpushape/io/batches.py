@@ -11,7 +11,7 @@ from gpushape.io.entries import Entry
 from gpushape.io.fields import shape_table
 from gpushape.io.items import Item, Skipped
 from gpushape.io.reading import read_unpainted
-from gpushape.io.tracing import Waiting, trace_items
+from gpushape.io.tracing import compacted, trace_items
 from gpushape.options import ReadOptions
 from gpushape.tables import Table, Tabular
 
@@ -89,15 +89,14 @@ def _collate(
     counts: Counter[int] = Counter()
     skips: dict[int, list[Skipped]] = defaultdict(list)
     parts = []
-    waiting = ((at, Waiting.of(f) if isinstance(f, Item) else f) for at, f in findings)
+    waiting = ((at, compacted(f) if isinstance(f, Item) else f) for at, f in findings)
     for chunk in chunks(waiting, _TRACE_ITEMS, _bytes_of, _TRACE_BYTES):
-        contours, several = trace_items([f for _, f in chunk if isinstance(f, Waiting)])
+        contours, several = trace_items([f for _, f in chunk if isinstance(f, Item)])
         valid = iter(contours.valid.tolist())
         part = Batch([], contours if contours.valid.all() else contours[contours.valid], [])
         part.several_objects = several
         parts.append(part)
-        for place, held in chunk:
-            found = held.item if isinstance(held, Waiting) else held
+        for place, found in chunk:
             if isinstance(found, Item) and next(valid):
                 part.ids.append(found.id)
                 part.metadata.append(found.metadata)
@@ -111,5 +110,6 @@ def _collate(
     return Batch.cat(parts), counts, skips
 
 
-def _bytes_of(numbered: tuple[int, Waiting | Skipped]) -> int:
-    return numbered[1].nbytes if isinstance(numbered[1], Waiting) else 0
+def _bytes_of(numbered: tuple[int, Item | Skipped]) -> int:
+    _, found = numbered
+    return (found.runs.ends if found.runs else found.shape).nbytes if isinstance(found, Item) else 0

@@ -9,6 +9,7 @@ from gpushape.errors import InputError
 from gpushape.io.limits import MAX_VERTICES, check_limit
 
 if TYPE_CHECKING:  # parsing needs torch, which commands that only report skips do without
+    from gpushape.io.parsing.rows import RowRuns
     from gpushape.io.parsing.runs import Runs
 
 NO_PIXELS = np.zeros((0, 0), bool)
@@ -25,7 +26,7 @@ class Item(NamedTuple):
     others: Sequence[tuple[np.ndarray, float]] = ()  # an outline's other rings, with signed areas
     whole: bool = True  # otherwise only its largest part counts
     grid: tuple[float, complex] | None = None  # a drawing's pixel size, and its first's x + iy
-    runs: "Runs | None" = None  # a mask that only `painted` puts in `shape`, as tracing needs none
+    runs: "Runs | RowRuns | None" = None  # a mask that only `painted` puts in `shape`
 
     @property
     def is_mask(self) -> bool:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -11,38 +10,28 @@ from torch import Tensor
 from gpushape.compute.ragged import Ragged
 from gpushape.geometry import POINTS, Contours, resample
 from gpushape.geometry.arrays import as_tensor
-from gpushape.geometry.cracks import cracks_of
 from gpushape.geometry.resample import resample_checked, with_rings
 from gpushape.geometry.trace import trace_cracks, trace_parts, trace_runs
 from gpushape.io.items import NO_PIXELS, Item
+from gpushape.io.parsing.rows import RowRuns
 
-_CPU = torch.device("cpu")
 _LARGE_MASK = 1 << 17  # pixels
 
 
-class Waiting(NamedTuple):
-    """An item that waits to be traced with others. Of a large mask, only the cracks are kept."""
-
-    item: Item
-    cracks: tuple[Tensor, Ragged[Tensor]] | None  # as `cracks_of` gives them
-    nbytes: int
-
-    @classmethod
-    def of(cls, item: Item) -> Self:
-        """Finding them at once, while the pixels are in the cache, frees those for the next."""
-        if not item.is_mask or item.shape.size < _LARGE_MASK:
-            return cls(item, None, (item.runs.ends if item.runs else item.shape).nbytes)
-        sizes, cracks = cracks_of([as_tensor(item.shape)], 0, _CPU)
-        return cls(item._replace(shape=NO_PIXELS), (sizes, cracks), cracks.values.nbytes)
+def compacted(item: Item) -> Item:
+    """A large mask waits as its runs. Finding them at once frees the cache for the next."""
+    if not item.is_mask or item.shape.size < _LARGE_MASK:
+        return item
+    return item._replace(shape=NO_PIXELS, runs=RowRuns.of(item.shape))
 
 
-def trace_items(waiting: Sequence[Waiting]) -> tuple[Contours, int]:
+def trace_items(items: Sequence[Item]) -> tuple[Contours, int]:
     """One row an item, in the coordinates of its source, and how many left other parts out."""
-    kinds, items = defaultdict(list), [item for item, *_ in waiting]
-    for row, (item, cracks, _) in enumerate(waiting):
-        kinds[item.is_mask, item.runs is None, cracks is None, item.whole].append(row)
+    kinds = defaultdict(list)
+    for row, item in enumerate(items):
+        kinds[item.is_mask, type(item.runs), item.whole].append(row)
     contours = Contours.cat(
-        [_traced([waiting[r] for r in rows]) for rows in kinds.values()] or [resample([])]
+        [_traced([items[r] for r in rows]) for rows in kinds.values()] or [resample([])]
     )
     if len(kinds) > 1:
         contours = contours[np.argsort(np.concatenate(list(kinds.values())))]
@@ -77,14 +66,13 @@ def _to_units(contours: Contours, row: int, size: float, first: complex) -> None
     contours.pixelated[row] = size > 0.5
 
 
-def _traced(waiting: list[Waiting]) -> Contours:
-    alike = [item for item, *_ in waiting]
-    if found := [cracks for _, cracks, _ in waiting if cracks]:
-        sizes, cracks = torch.cat([s for s, _ in found]), Ragged.cat([c for _, c in found])
-        return trace_cracks(sizes, cracks.counts, cracks.__getitem__, alike[0].whole)
+def _traced(alike: list[Item]) -> Contours:
     if runs := [item.runs for item in alike if item.runs]:
         sizes = torch.from_numpy(np.array([(r.height, r.width) for r in runs]))
-        return trace_runs(sizes, _end_to_end([r.ends for r in runs]), alike[0].whole)
+        ends = _end_to_end([r.ends for r in runs])
+        if isinstance(runs[0], RowRuns):
+            return trace_cracks(sizes, ends.counts, ends.__getitem__, alike[0].whole)
+        return trace_runs(sizes, ends, alike[0].whole)
     shapes = [item.shape for item in alike]
     if alike[0].is_mask:
         return trace_parts([*map(as_tensor, shapes)], POINTS, margin=True, whole=alike[0].whole)

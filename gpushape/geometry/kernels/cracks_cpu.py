@@ -28,7 +28,7 @@ def find_cracks(sizes: Tensor, masks: Arrays, first_item: int) -> Ragged[Tensor]
             stack = foreground(stack, first_item + item)
         if (pixels := stack.numpy()).size:
             flat, (height, width) = pixels.ravel().view(np.uint8), pixels.shape[-2:]
-            cracks, used = _of_pixels(flat, height, width, counts[item:], cracks, used)
+            cracks, used = append_cracks(flat, height, width, counts[item:], cracks, used)
     return Ragged(torch.from_numpy(counts), torch.from_numpy(cracks[:used]))
 
 
@@ -43,7 +43,7 @@ def cracks_of_runs(sizes: Tensor, runs: Ragged[Tensor], counts: Tensor) -> Ragge
 
 
 @numba.njit(nogil=True, cache=True)
-def _of_pixels(
+def append_cracks(
     pixels: Array, height: int, width: int, counts: Array, cracks: Array, used: int
 ) -> tuple[Array, int]:
     """Appends to `cracks`, or to a longer copy, those of masks of one size laid end to end."""

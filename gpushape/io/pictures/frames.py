@@ -15,6 +15,7 @@ from gpushape.io.pictures.polarity import border
 _SMALLEST = 64  # pixels a side: anything less is an icon
 _THIN = 0.05  # of a side: how deep a frame or an edge may reach
 _WIDE = 0.3  # and a margin
+_LARGE = 0.7  # how much of both sides a page spans
 _LINE = 0.015  # how thick a ruled line may be, and how far a side may stray from straight
 _PROBES = 20  # along each side
 _RING_POINTS = 2048
@@ -34,6 +35,16 @@ class Sheet(NamedTuple):
         depth = min(side.stop - side.start for side in self.box) // 200 + 1
         rows, columns = (slice(side.start + depth, side.stop - depth) for side in self.box)
         return self._replace(box=(rows, columns))
+
+
+def is_clear_of_frames(box: tuple[int, int, int, int], shape: tuple[int, ...]) -> bool:
+    """Whether what lies within (top, bottom, left, right) can be neither a page nor an edge."""
+    (top, bottom, left, right), (height, width) = box, shape
+    return (
+        min(top, height - bottom) >= _strip_start(height)
+        and min(left, width - right) >= _strip_start(width)
+        and (bottom - top < _LARGE * height or right - left < _LARGE * width)
+    )
 
 
 def may_be_framed(light: np.ndarray, two_levels: bool) -> bool:
@@ -94,7 +105,7 @@ def sheet_in(unlike: np.ndarray) -> Sheet | None:
     inset = int(_LINE * extent.min()) + 1
     if not (inside := unlike[box][inset:-inset, inset:-inset]).size:
         return None
-    large, ruled = (extent >= 0.7 * size).all(), border(inside).mean() < 0.1
+    large, ruled = (extent >= _LARGE * size).all(), border(inside).mean() < 0.1
     return Sheet(box, bool((margins <= _THIN * size).all()), bool(large), bool(ruled))
 
 
@@ -135,7 +146,7 @@ def edge_strips(unlike: np.ndarray, in_photo: bool) -> np.ndarray | None:
         band = side[: int(_THIN * len(side)) + 1]
         rooted = np.logical_and.accumulate(band[::-1])[::-1]  # reaches on into the picture
         shallow = band & ~rooted
-        shallow &= shallow[: len(side) // 100 + 2].any(0)
+        shallow &= shallow[: _strip_start(len(side))].any(0)
         if shallow.any(0).mean() >= (0.2 if in_photo else 0.5):
             ends = (len(band) - shallow[::-1].argmax(0) + len(side) // 300 + 1) * shallow.any(0)
             soft = (np.arange(len(band))[:, None] < ends) & ~rooted  # with its blurred edge
@@ -144,6 +155,11 @@ def edge_strips(unlike: np.ndarray, in_photo: bool) -> np.ndarray | None:
     top, bottom, left, right = reached = [side[0].any() for side in _sides(rest)]
     cropped = (top and bottom) or (left and right) or (any(reached) and rest.sum() < strips.sum())
     return strips if strips.any() and (in_photo or not cropped) else None
+
+
+def _strip_start(depth: int) -> int:
+    """Within how many pixels of a side an edge begins."""
+    return depth // 100 + 2
 
 
 def _sides(pixels: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -7,12 +7,13 @@ import numpy as np
 
 from gpushape.errors import InputError
 from gpushape.io.entries import Entry
-from gpushape.io.items import Item, Skipped
+from gpushape.io.items import NO_PIXELS, Item, Skipped
 from gpushape.io.pictures.decoding import Picture, is_jpeg, pages
 from gpushape.io.pictures.drawings import BARE, HATCHED, MARKED, filled_in, may_be_hatched
 from gpushape.io.pictures.foreground import separate
 from gpushape.io.pictures.labels import label_values, page_value
 from gpushape.io.pictures.objects import split
+from gpushape.io.pictures.plain import plain_mask
 from gpushape.options import ReadOptions
 
 _WHITES = (0xFF, 0xFFFF, 0xFFFFFF)  # pages that need no mention
@@ -34,7 +35,9 @@ def picture_items(
     id: str, picture: Picture, options: ReadOptions, metadata: dict[str, Any]
 ) -> Iterator[Item | Skipped]:
     try:
-        if options.objects == "labels":
+        if runs := plain_mask(picture, options):
+            yield Item(id, NO_PIXELS, metadata, whole=options.objects != "largest", runs=runs)
+        elif options.objects == "labels":
             yield from _label_items(id, label_values(picture), options, metadata)
         else:
             pixels, scan = _pixels(picture, options)
