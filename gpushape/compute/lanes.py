@@ -117,6 +117,12 @@ def count_of(flags: Lanes) -> Any:
 
 
 @_lowered
+def bits_of(flags: Lanes) -> Any:
+    """Of 64 lanes, the first lowest."""
+    return types.uint64, lambda code, values: code.builder.bitcast(values, ir.IntType(64))
+
+
+@_lowered
 def sqrt(given: Lanes) -> Any:
     return given, lambda code, values: code.call(f"llvm.sqrt.v{given.count}f32", values)
 

@@ -1,5 +1,7 @@
 """PNG files that bypass Pillow's decoder give the pixels that Pillow gives."""
 
+import struct
+import zlib
 from io import BytesIO
 
 import numpy as np
@@ -51,8 +53,39 @@ def test_what_bears_on_the_reading_is_left_to_pillow():
         assert png.decoded(saved(image, **options)) is None
 
 
-def test_damage_anywhere_gives_a_reason_or_the_same_pixels():
-    pixels = noise(5, 6)
+def assembled(stream, height, width):
+    """A grey file of these filtered rows, whose pixels lie in two chunks."""
+    packed, header = zlib.compress(stream), struct.pack(">IIB4x", width, height, 8)
+    chunks = b"IHDR" + header, b"IDAT" + packed[:9], b"IDAT" + packed[9:], b"IEND"
+    framed = ((len(c) - 4).to_bytes(4) + c + zlib.crc32(c).to_bytes(4) for c in chunks)
+    return png.SIGNATURE + b"".join(framed)
+
+
+@pytest.mark.parametrize("width", [1, 5, 63, 64, 65, 200])
+@pytest.mark.parametrize("busy", [0.003, 0.1, 1])
+def test_every_filter_on_flat_and_busy_rows(width, busy, backend, monkeypatch):
+    monkeypatch.setattr(png, "_FLAT", 0)
+    rng = np.random.default_rng(width)
+    rows = rng.choice([1, 2, 127, 255], (90, width + 1)) * (rng.random((90, width + 1)) < busy)
+    for first in range(5):
+        rows[:, 0] = first, *rng.integers(0, 5, 89)
+        content = assembled(rows.astype(np.uint8).tobytes(), 90, width)
+        assert np.array_equal(png.decoded(BytesIO(content)), Image.open(BytesIO(content)))
+
+
+@pytest.mark.parametrize("stream", [bytes(100 * 100), b"\5" + bytes(101 * 100 - 1)], ids=len)
+def test_missing_rows_and_unknown_filters_are_damage(stream, backend):
+    with pytest.raises(InputError, match="damaged"):
+        list(decoding.pages("a.png", BytesIO(assembled(stream, 100, 100))))
+
+
+def test_surplus_rows_are_not_written_anywhere(backend):
+    found = png.decoded(BytesIO(assembled(bytes(101 * 900), 100, 100)))
+    assert np.array_equal(found, np.zeros((100, 100)))
+
+
+@pytest.mark.parametrize("pixels", [noise(5, 6), np.pad(noise(2, 2), 60)], ids=["busy", "flat"])
+def test_damage_anywhere_gives_a_reason_or_the_same_pixels(pixels, backend):
     content = saved(Image.fromarray(pixels)).getvalue()
     for at in range(len(content) - 20):  # Pillow does without the last checksums
         for damaged in (content[:at] + bytes([content[at] ^ 4]) + content[at + 1 :], content[:at]):

@@ -3,17 +3,14 @@
 Indices are unsigned, since Numba checks signed ones for counting from the end.
 """
 
-from typing import Any
-
 import numba
 import numpy as np
 import torch
-from llvmlite import ir
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
 from numpy import uint64
 from torch import Tensor
 
+from gpushape.compute.lanes import bits_of, load
 from gpushape.compute.ragged import Ragged
 from gpushape.geometry.arrays import MAX_PIXELS, Arrays, foreground
 
@@ -70,7 +67,7 @@ def _of_rows(
         for x in range(0, width, 64):
             at, within = row * width + x, ~uint64(0) >> uint64(max(x + 64 - width, 0))
             if at + 64 <= len(pixels):
-                bits: Any = _nonzero_bits(pixels, at)  # type: ignore[call-arg]
+                bits = ~bits_of(load(pixels, at, 64) == 0)
             else:
                 bits = uint64(0)
                 for bit in range(len(pixels) - at):
@@ -82,20 +79,6 @@ def _of_rows(
         cracks[uint64(used)] = (row << 32) + width
         row, used = row + 1, used + (used & 1)  # a run that is still open ends with its row
     return row, used
-
-
-@intrinsic
-def _nonzero_bits(typing: Any, pixels: Any, at: Any) -> Any:
-    """A bit for each of 64 bytes, in one vector comparison, which LLVM does not find in a loop."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(8), 64)
-        data = context.make_array(pixels)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer())
-        nonzero = builder.icmp_unsigned("!=", builder.load(address, align=1), vector(None))
-        return builder.bitcast(nonzero, ir.IntType(64))
-
-    return numba.uint64(pixels, numba.int64), emit
 
 
 @numba.njit(nogil=True, cache=True)

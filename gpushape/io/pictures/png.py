@@ -1,4 +1,4 @@
-"""Ordinary PNG files, which kornia_rs decodes about ten times as fast as Pillow."""
+"""Ordinary PNG files, which kornia_rs decodes several times as fast as Pillow."""
 
 import re
 import struct
@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from gpushape.io.limits import MAX_PIXELS, check_limit
+from gpushape.io.parsing.kernels import once_repaid
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 
@@ -17,6 +18,7 @@ _USUAL_WAYS = bytes(3)
 _GREY, _RGB, _PALETTE, _RGBA = 0, 2, 3, 6
 _BITS = {_GREY: (1, 8, 16), _PALETTE: (1, 2, 4, 8), _RGB: (8,), _RGBA: (8,)}
 _KINDS = {_GREY: "mono", _RGB: "rgb", _RGBA: "rgba"}
+_FLAT = 32  # pixels for each byte of a file: from here on, it is mostly flat regions
 # Transparency, animation, orientation and a figure's mark are left to Pillow.
 _TELLING = re.compile(rb"tRNS|acTL|eXIf|(tEXt|iTXt|zTXt)(?is:.{0,200}(exif|xmp|matplotlib))")
 
@@ -67,7 +69,31 @@ def _before_pixels(file: IO[bytes]) -> dict[bytes, bytes] | None:
 def _rows(chunks: bytes, width: int, height: int, bits: int, colour: int) -> np.ndarray:
     import kornia_rs
 
+    is_flat = (bits, colour) == (8, _GREY) and width * height > _FLAT * len(chunks)
+    if is_flat and (rows := _flat_rows(chunks, width, height)) is not None:
+        return rows
     header = b"IHDR" + _HEADER.pack(width, height, bits, colour, _USUAL_WAYS)
     start = SIGNATURE + _HEADER.size.to_bytes(4) + header + zlib.crc32(header).to_bytes(4)
     decode = kornia_rs.io.decode_image_png_u16 if bits == 16 else kornia_rs.io.decode_image_png_u8
     return decode(start + chunks, (height, width), _KINDS[colour]).reshape(height, -1)
+
+
+def _flat_rows(chunks: bytes, width: int, height: int) -> np.ndarray | None:
+    """The same, sooner, for masks. Any fault is left for kornia_rs to name."""
+    if not (kernel := once_repaid("flat_png")):
+        return None
+    import imagecodecs
+
+    packed, start, size = [], 0, height * (width + 1)
+    while chunks[start + 4 : start + 8] == b"IDAT":
+        end = start + 8 + int.from_bytes(chunks[start : start + 4])
+        if zlib.crc32(chunks[start + 4 : end]).to_bytes(4) != chunks[end : end + 4]:
+            return None
+        packed.append(chunks[start + 8 : end])
+        start = end + 4
+    filtered = np.empty(size + kernel.LANES, np.uint8)
+    try:
+        found = imagecodecs.zlibng_decode(b"".join(packed), out=filtered.data[:size])
+    except imagecodecs.ZlibngError:
+        return None
+    return kernel.unfiltered(filtered, height, width) if len(found) == size else None
