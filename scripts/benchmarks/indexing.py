@@ -160,6 +160,9 @@ def commands(setup: Setup, folder: Path) -> Iterator[Row]:
         ["index", "pictures", "--out=index", device],
         ["search", "index", first, "--method=fast", device],
         ["search", "index", first, "--method=accurate", device],
+        ["search", "index", first, "--partial", device],
+        ["classify", "index", first, device],
+        *([name, "index", device] for name in ("audit", "cluster", "measure")),
         ["distances", "pictures", "--out=distances.npz", device],
         ["evaluate", "pictures", device],
         ["fit", "pictures", "--out=model", device],
@@ -171,7 +174,9 @@ def commands(setup: Setup, folder: Path) -> Iterator[Row]:
         ["compact", "index", device],
         ["demo", device],
     ):
-        method = "".join(f" {word}" for word in line if str(word).startswith("--method"))
+        method = "".join(
+            f" {word}" for word in line if str(word).startswith(("--method", "--partial"))
+        )
         inputs = (
             "" if line[0] in ("--help", "demo", "compare", "inspect") else f", {count} pictures"
         )
