@@ -40,9 +40,10 @@ def commands(page):
 def pictures(tmp_path, monkeypatch):
     """The files that the examples name."""
     monkeypatch.chdir(tmp_path)
-    masks = rasterize(families(1, 14)[0].points * 20 + 64, (128, 128)).numpy()
+    masks = rasterize(families(1, 17)[0].points * 20 + 64, (128, 128)).numpy()
     names = [f"silhouettes/camel-{n}.png" for n in range(1, 11)]
     names += ["scans/a.png", "leaves/oak/12.png", "leaves/oak/13.png", "new-leaf.jpg"]
+    names += [f"silhouettes/bell-{n}.png" for n in range(1, 4)]
     for name, mask in zip(names, masks, strict=True):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(mask).convert("L").save(name)
