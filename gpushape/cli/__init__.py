@@ -21,7 +21,7 @@ from gpushape.cli import (
     explaining,
     grouping,
     measures,
-    measuring,
+    scoring,
     searching,
     upkeep,
 )
@@ -31,7 +31,7 @@ from gpushape.errors import GpushapeError
 
 _TORCH_OUT_OF_MEMORY = "out of memory|can't allocate memory"
 _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
-    "Search": (demo.demo, building.index, searching.search, measuring.distances),
+    "Search": (demo.demo, building.index, searching.search, scoring.distances),
     "Understand": (
         explaining.inspect,
         explaining.compare,
@@ -41,7 +41,7 @@ _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
         grouping.cluster,
         measures.measure,
     ),
-    "Learn from labels": (grouping.classify, measuring.evaluate, measuring.fit),
+    "Learn from labels": (grouping.classify, scoring.evaluate, scoring.fit),
     "Look after an index": (
         upkeep.info,
         upkeep.export,

@@ -36,7 +36,7 @@ class ShapeFolder(VisionDataset):
         targets: Each picture's place in `classes`.
 
     >>> ShapeFolder("silhouettes").classes
-    ['camel']
+    ['bell', 'camel']
     """
 
     def __init__(
