@@ -15,7 +15,7 @@ from gpushape.geometry.contours import POINTS, Contours, Polygons, all_rings
 from gpushape.geometry.lattice import as_complex, lattice_points, to_steps
 from gpushape.geometry.resample import resample
 from gpushape.geometry.rings import Edges, Rings, no_rings
-from gpushape.geometry.trace import trace
+from gpushape.geometry.trace import trace_parts
 
 ShapesLike = ArrayLike | Contours | Sequence[Contours]
 
@@ -144,14 +144,13 @@ def as_contours(
     arrays = as_arrays(cast(ArrayLike, shapes))
     outline = [is_outline(shape) for shape in ([arrays] if isinstance(arrays, Tensor) else arrays)]
     if not any(outline):
-        return trace(arrays, margin=margin)
+        return trace_parts(arrays, POINTS, margin, whole=True)
     if all(outline):
         return resample(arrays, margin=margin)
     # Each kind leaves blanks for the other, so that errors name the right item.
     blank = torch.zeros(0, 2, device=device_of(arrays))
-    traced = trace(
-        [blank.bool() if is_outline(shape) else shape for shape in arrays], margin=margin
-    )
+    masks = [blank if is_outline(shape) else shape for shape in arrays]
+    traced = trace_parts(masks, POINTS, margin, whole=True)
     sampled = resample([shape if is_outline(shape) else blank for shape in arrays], margin=margin)
     rows = [item + len(arrays) * second for item, second in enumerate(outline)]
     return Contours.cat([traced, sampled])[rows]

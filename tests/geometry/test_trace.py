@@ -214,3 +214,8 @@ def test_outlines_are_not_taken_for_narrow_masks():
     for outlines in (torch.rand(3, 9, 2), [torch.ones(4, 4), np.ones((9, 1, 2), np.int32)]):
         with pytest.raises(InputError, match="resample"):
             trace(outlines)
+
+
+def test_a_mask_of_one_column_is_not_turned():
+    column = torch.ones(12, 1, dtype=torch.int32)
+    assert torch.equal(as_contours(column).points, trace(column).points)
