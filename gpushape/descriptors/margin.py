@@ -47,4 +47,4 @@ def _drawn(outlines: Tensor, generator: torch.Generator) -> list[Tensor]:
     radii = dice.log_uniform(*_RADII)
     placed = torch.view_as_real(z / z.abs().amax(1, keepdim=True) * radii) + radii[..., None] + 2
     sides = (2 * radii[:, 0] + 5).long().tolist()
-    return [rasterize(p[None], (side, side))[0] for p, side in zip(placed, sides, strict=True)]
+    return [rasterize(p, (side, side)) for p, side in zip(placed, sides, strict=True)]

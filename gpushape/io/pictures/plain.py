@@ -21,6 +21,6 @@ def plain_mask(picture: Picture, options: ReadOptions) -> RowRuns | None:
         return None
     if picture[0, 0] or not (kernel := once_repaid("rows")):
         return None
-    pixels = np.ascontiguousarray(picture).view(np.uint8)
-    box = kernel.box_if_even(pixels, ends := kernel.cracks(pixels))
-    return RowRuns(ends, *pixels.shape) if box and is_clear_of_frames(box, pixels.shape) else None
+    runs = RowRuns.of(picture)
+    box = kernel.box_if_even(picture.view(np.uint8), runs.ends)
+    return runs if box and is_clear_of_frames(box, picture.shape) else None

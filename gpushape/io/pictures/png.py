@@ -67,11 +67,11 @@ def _before_pixels(file: IO[bytes]) -> dict[bytes, bytes] | None:
 
 
 def _rows(chunks: bytes, width: int, height: int, bits: int, colour: int) -> np.ndarray:
-    import kornia_rs
-
     is_flat = (bits, colour) == (8, _GREY) and width * height > _FLAT * len(chunks)
     if is_flat and (rows := _flat_rows(chunks, width, height)) is not None:
         return rows
+    import kornia_rs
+
     header = b"IHDR" + _HEADER.pack(width, height, bits, colour, _USUAL_WAYS)
     start = SIGNATURE + _HEADER.size.to_bytes(4) + header + zlib.crc32(header).to_bytes(4)
     decode = kornia_rs.io.decode_image_png_u16 if bits == 16 else kornia_rs.io.decode_image_png_u8

@@ -1,6 +1,7 @@
 """The χ² formula on the CPU, without the passes through memory."""
 
 from functools import partial
+from inspect import unwrap
 
 import numba
 import numpy as np
@@ -10,8 +11,9 @@ from torch import Tensor
 
 from gpushape.compute.lanes import aligned, filled, load, reciprocal, store
 from gpushape.compute.threads import in_threads
-from gpushape.compute.tiling import all_pairs, pair_matrix
-from gpushape.matching.chi2 import paired_chi2, working_dtype
+from gpushape.compute.tiling import pair_matrix
+from gpushape.matching.chi2 import chi2_by_formula as by_definition
+from gpushape.matching.chi2 import working_dtype
 
 Array = np.ndarray
 LANES = 64  # rows of `b`, side by side
@@ -22,7 +24,7 @@ _TINY = np.finfo(np.float32).tiny
 
 def chi2_by_formula(a: Tensor, b: Tensor, weights: Tensor | None) -> Tensor:
     if min(len(a), len(b)) < _FEW or working_dtype(a, b) != torch.float32:
-        return all_pairs(partial(paired_chi2, weights=weights), a, b, 64 * a.shape[1])
+        return unwrap(by_definition)(a, b, weights)
 
     def weighted(rows: Tensor) -> Array:
         return (rows.float() if weights is None else rows * weights.float()).contiguous().numpy()
